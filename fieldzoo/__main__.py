@@ -1,0 +1,3 @@
+from fieldzoo.cli.main import main
+
+main()

@@ -1,0 +1,57 @@
+import json
+from pathlib import Path
+from typing import Any
+
+import fieldzoo
+from fieldzoo.cli.inherit import inherited
+from fieldzoo.cli.printing import print_records, with_interval
+from fieldzoo.datamodules import open_data
+from fieldzoo.evaluation import score
+from fieldzoo.runtime.entries import locate
+from fieldzoo.runtime.errors import FieldzooError
+from fieldzoo.runtime.files import claim, write_whole
+from fieldzoo.workflows.outputs import set_thresholds
+from fieldzoo.zoo.model import ZooModel
+from fieldzoo.zoo.storage import save_model
+
+
+def run(settings: dict[str, Any]) -> None:
+    model = fieldzoo.load(source := locate(settings["checkpoint"]))
+    for name in ("output", "save_model"):
+        if settings[name]:
+            claim(Path(settings[name]), settings["overwrite"], [source, Path(settings["data"]["root"] or source)])
+    if settings["save_model"] and not isinstance(model, ZooModel):
+        raise FieldzooError("save_model= needs a model file as checkpoint=, not an export")
+    info = model.info
+    data = open_data(inherited(settings, info)["data"], info)
+    items, left_out = data.unseen()
+    outcome = score(model, data, items)
+    if settings["false_alarms_per_hour"] is not None or settings["save_model"]:
+        set_thresholds(model, outcome, data, settings["false_alarms_per_hour"])
+        info.split["validation"] = sorted({*info.split.get("validation", ()), *(item.digest for item in items)})
+    tuned_on = set(info.split.get("validation", ()))
+    results = outcome.summary(info.thresholds) | {"left_out": left_out, "grouping": data.grouping}
+    results["used_for_tuning"] = sum(item.digest in tuned_on for item in items)
+
+    print_records("class", results["classes"])
+    print(
+        f"\n{with_interval(results, outcome.metric, 'interval')} on {results['examples']} examples in {results['groups']} groups"
+    )
+    for name in ("macro_auc", "ap50", "count_error"):
+        if results.get(name) is not None:
+            print(f"{name} {results[name]:.3f}")
+    if "events" in results:
+        print(f"{with_interval(results, 'event_recall', 'event_recall_interval')} of {results['events']} events")
+        print(
+            f"{with_interval(results, 'false_alarms_per_hour', 'false_alarms_per_hour_interval')} in {results['hours']:.2f} hours"
+        )
+    if "train" in info.split:
+        print(f"Left out {left_out} that the model was trained on.")
+    else:
+        print("An export does not know what it was trained on: make sure that this data is new to it.")
+    if results["used_for_tuning"]:
+        print(f"{results['used_for_tuning']} of these were used for tuning, so the figures flatter the model.")
+    if settings["output"]:
+        write_whole(Path(settings["output"]), json.dumps(results, indent=1, ensure_ascii=False))
+    if settings["save_model"] and isinstance(model, ZooModel):
+        save_model(model, Path(settings["save_model"]))

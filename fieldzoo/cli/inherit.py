@@ -1,0 +1,54 @@
+"""Later commands take their settings from the model, apart from those that the user types."""
+
+from copy import deepcopy
+from functools import reduce
+from typing import TYPE_CHECKING, Any
+
+import fieldzoo
+from fieldzoo.runtime.entries import locate
+from fieldzoo.runtime.errors import FieldzooError
+from fieldzoo.runtime.metadata import ModelInfo
+
+if TYPE_CHECKING:
+    from fieldzoo.zoo.model import ZooModel
+
+
+def inherited(settings: dict[str, Any], info: ModelInfo) -> dict[str, Any]:
+    chosen = settings["chosen"]
+    stored = {name: value for name, value in info.recipe.items() if name in settings and name not in chosen}
+    # A newly chosen experiment or model brings its own way of training.
+    stored = deepcopy({"data": info.data} | ({} if {"experiment", "model"} & set(chosen) else stored))
+    if "optimizer" in stored and "trainer.max_steps" not in chosen:
+        stored["trainer"] = settings["trainer"] | {"max_steps": info.recipe["steps"]}
+    for key in chosen:
+        *parents, leaf = key.split(".")
+        if parents and parents[0] in stored:
+            section: Any = reduce(lambda values, name: values.get(name) or {}, parents, stored)
+            if leaf not in section and parents[0] == "data":
+                raise FieldzooError(f"there is no setting '{key}' for {info.task} data")
+            section[leaf] = reduce(dict.__getitem__, parents, settings)[leaf]  # type: ignore[arg-type]
+    return settings | stored
+
+
+def open_model_file(settings: dict[str, Any]) -> tuple["ZooModel", dict[str, Any]]:
+    """Open `checkpoint` for a command that needs its network. Return it, and the settings that follow from it."""
+    from fieldzoo.zoo.model import ZooModel
+
+    require(settings, "checkpoint")
+    path = locate(settings["checkpoint"])
+    if not isinstance(model := fieldzoo.load(path), ZooModel):
+        raise FieldzooError(f"{path} is an export, and this command needs the model file that it was made from")
+    return model, inherited(settings, model.info) | {"checkpoint": str(path)}
+
+
+def require(settings: dict[str, Any], *names: str) -> None:
+    if missing := [f"{name}=..." for name in names if settings[name] is None]:
+        raise FieldzooError(f"this command needs {' '.join(missing)}")
+
+
+def refuse_ddp(settings: dict[str, Any], what: str) -> None:
+    """Lightning starts the other ranks once, so they cannot follow a second training."""
+    if settings["trainer"]["devices"] != 1 or settings["trainer"]["num_nodes"] != 1:
+        raise FieldzooError(
+            f"{what} trains more than once, so it needs a single device; train and compress can use several"
+        )

@@ -1,0 +1,88 @@
+"""Fine-tune a student on the task, on its teacher's outputs, and on the features inside its teacher."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from fieldzoo.compression.refit import MAX_ROWS, ridge
+from fieldzoo.compression.tracing import WEIGHTED, names_of, watching
+from fieldzoo.zoo.model import evaluating
+from fieldzoo.zoo.objectives import Objective
+from fieldzoo.zoo.shape import Removed
+from fieldzoo.zoo.training import Training
+
+
+def distillation_points(teacher: nn.Module, student: nn.Module) -> list[str]:
+    """The modules that a network names; else the blocks in its stages, such as MBConv, that the student still has."""
+    if hasattr(teacher, "distillation_points"):
+        return list(teacher.distillation_points)  # type: ignore[arg-type]
+    survivors = {name for name, module in student.named_modules() if not isinstance(module, Removed)}
+    return [
+        name
+        for name, module in teacher.named_modules()
+        if name.rpartition(".")[2].isdigit()
+        and not isinstance(module, nn.Sequential)
+        and len(names_of(module, WEIGHTED)) > 1
+        and name in survivors
+    ]
+
+
+def _run(network: nn.Module, inputs: Tensor, points: list[str]) -> tuple[Any, dict[str, Tensor]]:
+    """Return the outputs, and the features at each point as `[positions, channels]`."""
+    features: dict[str, Tensor] = {}
+
+    def keep(name: str, _: Tensor, output: Any) -> None:
+        if isinstance(output, Tensor):
+            features[name] = output.movedim(1, -1).flatten(0, -2)
+
+    with watching(network, points, keep):
+        return network(inputs), features
+
+
+class Distillation(Training):
+    def __init__(
+        self,
+        student: nn.Module,
+        teacher: nn.Module,
+        sample: Tensor,
+        objective: Objective,
+        weights: dict[str, float],
+        **training: Any,
+    ) -> None:
+        """`sample` is a batch of inputs. `weights` are those of the `task`, `output` and `inner` losses."""
+        super().__init__(student, objective, **training)
+        self.weights = weights
+        # In a list, the teacher stays out of the optimizer, the checkpoints and train mode.
+        self._teacher = [teacher.eval().to(memory_format=torch.channels_last)]  # type: ignore[call-overload]
+        points = distillation_points(teacher, student) if weights["inner"] else []
+        with evaluating(student):
+            own, taught = (_run(network, sample, points)[1] for network in (student, teacher))
+        self.points = [name for name in own if len(own[name]) == len(taught[name])]
+        self.maps = nn.ModuleList(nn.Linear(own[name].shape[1], taught[name].shape[1]) for name in self.points)
+        self.variances = [float(taught[name].var(0).mean()) + 1e-8 for name in self.points]
+        for name, projection in zip(self.points, self.maps, strict=True):
+            rows = slice(None, None, len(own[name]) // MAX_ROWS + 1)
+            weight, bias = ridge(own[name][rows], taught[name][rows])
+            projection.load_state_dict({"weight": weight, "bias": bias})
+
+    def on_fit_start(self) -> None:
+        self._teacher[0].to(self.device)
+
+    def loss(self, features: Tensor, targets: Any) -> Tensor:
+        outputs, own = _run(self.network, features, self.points)
+        with torch.no_grad():
+            teacher_outputs, taught = _run(self._teacher[0], features, self.points)
+        loss = self.weights["output"] * self.objective.imitation(outputs, teacher_outputs)
+        if self.weights["task"] and targets is not None:
+            if isinstance(outputs, Tensor) and targets.shape == outputs.shape:
+                labelled = (targets >= 0).all(1)  # unlabelled examples have negative targets
+                if labelled.any():
+                    loss = loss + self.weights["task"] * self.objective.loss(outputs[labelled], targets[labelled])
+            else:
+                loss = loss + self.weights["task"] * self.objective.loss(outputs, targets)
+        for name, projection, variance in zip(self.points, self.maps, self.variances, strict=True):
+            error = F.mse_loss(projection(own[name]).float(), taught[name].float())
+            loss = loss + self.weights["inner"] * error / variance
+        return loss

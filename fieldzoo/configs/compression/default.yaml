@@ -1,0 +1,13 @@
+default_budget: {macs: 0.25}
+pruning:
+  rounds: 6
+  importance_samples: 192
+  refit_samples: 384  # 0 turns the refit off
+  true_labels: false
+  allocation: knapsack  # or uniform
+  remove_blocks: true
+  activation: null  # relu or relu6, in place of SiLU and its kin
+steps: 1500
+optimizer: {name: adamw, lr: 2e-3, weight_decay: 0.01, momentum: 0.9, schedule: cosine}
+weights: {task: 1.0, output: 1.0, inner: 0.1}
+trials: 5  # for budget.max_drop

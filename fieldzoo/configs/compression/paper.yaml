@@ -1,0 +1,3 @@
+# The bird paper's method: importance from the true labels, channels only, no refit.
+defaults: [default, _self_]
+pruning: {true_labels: true, refit_samples: 0, remove_blocks: false}

@@ -1,0 +1,2 @@
+# @package _global_
+trainer: {max_steps: 3000}

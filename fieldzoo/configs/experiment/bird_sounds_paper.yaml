@@ -1,0 +1,2 @@
+# @package _global_
+defaults: [bird_sounds, override /compression: paper, _self_]

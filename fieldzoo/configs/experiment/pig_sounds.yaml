@@ -1,0 +1,5 @@
+# @package _global_
+defaults: [override /model: mobilenetv2, _self_]
+data: {mix: 0.5, mask: 0.2}
+trainer: {max_steps: 1000}
+compression: {steps: 1000}

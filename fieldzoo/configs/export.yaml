@@ -1,0 +1,4 @@
+defaults: [quiet, _self_, export: default]
+checkpoint: ???
+output: ???
+data: {root: null}

@@ -1,0 +1,20 @@
+tasks: [sound]
+backbone: efficientnet_b0.ra_in1k
+pretrained: true
+width: 1.0
+resolution: 1.0
+dropout: 0.2
+window_s: 1.156  # 96 frames
+overlap: 0.0
+segmenter: windows
+frontend:
+  kind: log_mel
+  sample_rate: 32000
+  n_fft: 512
+  hop: 384
+  mels: 96
+  f_min: 500
+  f_max: 14000
+  floor: 1e-6
+  resolution: ${..resolution}
+network: {kind: cnn, backbone: '${..backbone}', pooling: max, dropout: '${..dropout}'}

@@ -1,0 +1,3 @@
+defaults: [default, _self_]
+strategy: ddp
+devices: 2

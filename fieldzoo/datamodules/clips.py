@@ -1,0 +1,108 @@
+"""Clips: the stretches of recordings in which we know what is present, and what is absent."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from fieldzoo.datamodules.items import BACKGROUND_NAMES
+from fieldzoo.datamodules.recordings import Recording
+from fieldzoo.runtime.metadata import ModelInfo
+from fieldzoo.runtime.segments import padded
+
+LONGEST_UNEXPLAINED_GAP_S = 30
+
+
+@dataclass(eq=False)
+class Clip:
+    """Positions are samples from the start of the recording."""
+
+    recording: Recording
+    cache: Path  # the whole recording, as raw float32
+    start: int
+    end: int
+    events: np.ndarray  # [events, 3]: start, end, class
+
+    @property
+    def is_annotated(self) -> bool:
+        return self.recording.events is not None
+
+    def read(self, start: int, length: int) -> np.ndarray:
+        count = min(length, self.end - start)
+        return padded(np.fromfile(self.cache, np.float32, count, offset=4 * start), length)
+
+    def chunks(self) -> Iterator[np.ndarray]:
+        for start in range(self.start, self.end, 1 << 18):
+            yield self.read(start, min(1 << 18, self.end - start))
+
+    def targets(self, start: int, end: int, classes: int) -> np.ndarray:
+        """A span holds an event if it has half of it, or if the event fills a tenth of the span."""
+        first, last, kind = self.events.T
+        overlap = np.minimum(last, end) - np.maximum(first, start)
+        present = np.zeros(classes, np.float32)
+        present[kind[overlap >= np.minimum((last - first) / 2, (end - start) / 10)]] = 1
+        return present
+
+
+def longest_gap_s(recording: Recording, rate: int) -> float:
+    reached = longest = 0.0
+    for event in recording.events or []:
+        longest, reached = max(longest, event.start_s - reached), max(reached, event.end_s)
+    return max(longest, recording.length / rate - reached) if recording.events else 0.0
+
+
+def _joined(spans: list[tuple[int, int]]) -> list[tuple[int, int]]:
+    joined: list[tuple[int, int]] = []
+    for start, end in sorted(spans):
+        if joined and start <= joined[-1][1]:
+            start, end = joined[-1][0], max(end, joined.pop()[1])
+        joined.append((start, end))
+    return joined
+
+
+def _without(spans: list[tuple[int, int]], holes: list[tuple[int, int]]) -> Iterator[tuple[int, int]]:
+    for start, end in spans:
+        for first, last in holes:
+            if first < end and last > start:
+                yield from [(start, first)] if first > start else []
+                start = last
+        yield from [(start, end)] if start < end else []
+
+
+def clips_of(recording: Recording, cache: Path, info: ModelInfo, partial: bool) -> list[Clip]:
+    index = {label: number for number, label in enumerate(info.labels)}
+    length, window = recording.length, info.window_samples
+    if recording.events is None:
+        whole = [(0, length, index[label]) for label in recording.labels if label in index]
+        return (
+            [Clip(recording, cache, 0, length, np.array(whole, int).reshape(-1, 3))] if whole or info.multilabel else []
+        )
+
+    marked = [
+        (
+            start := min(round(event.start_s * info.sample_rate), length - 1),
+            min(max(round(event.end_s * info.sample_rate), start + 1), length),
+            event.label,
+        )
+        for event in recording.events
+    ]
+    known = np.array([(start, end, index[label]) for start, end, label in marked if label in index], int).reshape(-1, 3)
+
+    def widened(start: int, end: int) -> tuple[int, int]:
+        """A short call brings enough of its surroundings to fill a window."""
+        first = max(0, min(start - max(0, window - (end - start)) // 2, length - window))
+        return first, min(length, max(end, first + window))
+
+    if not info.multilabel:  # each marked call is an example of its own
+        return [Clip(recording, cache, *widened(*event[:2]), event[None]) for event in known]
+    spans = [(0, length)]
+    if partial and marked:
+        background = [(start, end) for start, end, label in marked if label.casefold() in BACKGROUND_NAMES]
+        calls = [widened(start, end) for start, end, label in marked if label.casefold() not in {"", *BACKGROUND_NAMES}]
+        spans = _joined(background + calls)
+    unnamed = _joined([(start, end) for start, end, label in marked if not label])
+    return [
+        Clip(recording, cache, start, end, known[(known[:, 0] < end) & (known[:, 1] > start)])
+        for start, end in _without(spans, unnamed)
+    ]

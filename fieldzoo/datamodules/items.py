@@ -1,0 +1,99 @@
+"""What every kind of data set is made of."""
+
+import hashlib
+import re
+import unicodedata
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, TypeVar
+
+from fieldzoo.runtime.errors import FieldzooError
+from fieldzoo.runtime.files import existing
+from fieldzoo.runtime.survey import usable_cores
+from fieldzoo.runtime.tables import read_text
+
+BACKGROUND_NAMES = {"noise", "background", "silence", "other"}
+PARTS = {"train": "train", "val": "val", "valid": "val", "validation": "val", "test": "test"}
+DIGEST_LENGTH = 16
+
+
+@dataclass(eq=False)
+class Item:
+    """A recording, an image or a row: the smallest thing that a split moves."""
+
+    path: Path
+    labels: set[str] = field(default_factory=set)
+    group: str = ""
+    fold: str = ""
+    part: str = ""  # train, val or test, where the data set says
+    digest: str = ""
+
+
+AnyItem = TypeVar("AnyItem", bound=Item)
+
+
+def clean_label(text: object) -> str:
+    """macOS spells accents in file names differently from how people type them."""
+    return unicodedata.normalize("NFC", str(text).strip())
+
+
+def labels_in(text: str) -> set[str]:
+    """`a,b` is two labels, but `Warbler, Garden` is one. Background has none."""
+    names = map(clean_label, re.split(r",(?! )", text))
+    return {name for name in names if name and name.casefold() not in BACKGROUND_NAMES}
+
+
+def read_classes(classes: Any, root: Path) -> list[str]:
+    """From a list, or from a file with a name on each line, which may lie in or beside the data."""
+    if not isinstance(classes, list):
+        places = [Path(classes).expanduser(), root / classes, root.parent / classes]
+        classes = read_text(existing(next((place for place in places if place.exists()), classes))).splitlines()
+    return list(dict.fromkeys(filter(None, map(clean_label, classes))))
+
+
+def digest_of(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:DIGEST_LENGTH]
+
+
+def prepare_all(items: Sequence[AnyItem], prepare: Callable[[AnyItem], None]) -> None:
+    """Hash and prepare every file on all cores, then name all that failed at once."""
+    from tqdm import tqdm
+
+    def attempt(item: AnyItem) -> str:
+        try:
+            item.digest = digest_of(item.path)
+            prepare(item)
+        except (FieldzooError, OSError) as error:
+            return f"\n  {item.path}: {getattr(error, 'strerror', None) or error}"
+        return ""
+
+    pool = ThreadPoolExecutor(usable_cores())
+    try:
+        attempts = tqdm(pool.map(attempt, items), "Reading", len(items), unit="file", disable=None, leave=False)
+        problems = list(filter(None, attempts))
+    finally:
+        pool.shutdown(cancel_futures=True)
+    if problems:
+        raise FieldzooError(f"{len(problems)} of the files cannot be used; move or repair them:{''.join(problems)}")
+
+
+def group_by_path(items: Sequence[Item], root: Path, rule: int | str) -> str:
+    """Group by a folder level (1 is directly below the root) or a pattern in the file name. Return its description."""
+    try:
+        pattern = None if isinstance(rule, int) else re.compile(rule)
+    except re.error as error:
+        raise FieldzooError(f"data.group={rule} is neither a column nor a regular expression: {error}") from error
+    for item in items:
+        if pattern:
+            if not (match := pattern.search(item.path.name)):
+                raise FieldzooError(f"data.group={rule} is not a column, and does not match the name {item.path.name}")
+            item.group = match[match.lastindex or 0]
+        else:
+            folders = item.path.relative_to(root).parts[:-1] if item.path.is_relative_to(root) else ()
+            if not 1 <= int(rule) <= len(folders):
+                raise FieldzooError(f"data.group={rule}: {item.path} has no folder at that level")
+            item.group = folders[int(rule) - 1]
+    return f"file-name pattern {rule}" if pattern else f"folder level {rule}"

@@ -1,0 +1,141 @@
+"""Results of a detector: average precision, and how well it counts."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from PIL import Image
+from torchmetrics.detection import MeanAveragePrecision
+
+from fieldzoo.datamodules.boxes import Picture
+from fieldzoo.datamodules.images import ImageData
+from fieldzoo.evaluation.outcome import MIN_EVENTS, Mistake, Outcome, best_threshold, precision_recall_f1
+from fieldzoo.runtime.box_results import draw_boxes
+from fieldzoo.runtime.boxes import iou
+from fieldzoo.runtime.images import Frame, Letterbox, read_image
+from fieldzoo.runtime.predictor import Predictor
+
+LOWEST_SCORE = 0.005
+THRESHOLDS = np.arange(0.1, 0.901, 0.01)
+
+
+def boxed_picture(picture: Picture, found: np.ndarray | None = None) -> Image.Image:
+    """Labelled boxes in green, detections in yellow."""
+    image = read_image(picture.path, 420).image
+    image.thumbnail((420, 420))
+    scale = image.width / picture.size[0]
+    draw_boxes(image, ((np.multiply(box.corners, scale).tolist(), "") for box in picture.boxes), "#19d36b")
+    draw_boxes(image, (((row[2:] * scale).tolist(), f"{row[1]:.2f}") for row in ([] if found is None else found)))
+    return image
+
+
+def _matches(found: np.ndarray, truth: np.ndarray) -> np.ndarray:
+    """For each detection, best first, its IoU with the labelled box that it claims; 0 if there is none."""
+    overlaps = iou(found[:, 2:], truth[:, 1:]) * (found[:, :1] == truth[:, 0])
+    claimed = np.zeros(len(found))
+    for row in range(len(found) if len(truth) else 0):
+        if overlaps[row, column := overlaps[row].argmax()] >= 0.5:
+            claimed[row] = overlaps[row, column]
+            overlaps[:, column] = 0
+    return claimed
+
+
+class DetectionOutcome(Outcome):
+    metric = "ap50_95"
+    resamples = 50
+
+    def __init__(self, model: Predictor, data: ImageData, pictures: list[Picture]) -> None:
+        self.labels, self.owners, self._pictures = model.labels, list(pictures), pictures
+        self._truth = [data.truth(picture) for picture in pictures]
+        self._found = []
+        for picture in pictures:
+            # Cut back out of its cached square, the image is letterboxed again to the very same pixels.
+            place = Letterbox(picture.size, data.side)
+            image = Image.fromarray(data.pixels(picture)).crop((*place.corner, *np.add(place.corner, place.fitted)))
+            self._found.append(model.detect(Frame(0, 0, image, picture.size), LOWEST_SCORE)[:100])
+        # [detections, 4]: image, class, score, IoU of its match
+        self._all = np.concatenate(
+            [
+                np.column_stack([np.full(len(found), unit), found[:, :2], _matches(found, truth)])
+                for unit, (found, truth) in enumerate(zip(self._found, self._truth, strict=True))
+            ]
+        )
+        self._counts = np.array(
+            [np.bincount(truth[:, 0].astype(int), minlength=len(self.labels)) for truth in self._truth]
+        )
+
+    def _precision(self, units: Any) -> np.ndarray:
+        """[IoU from 0.5 to 0.95, recall from 0 to 1, class]; NaN for a class with no labelled box"""
+        metric = MeanAveragePrecision(backend="faster_coco_eval", extended_summary=True, sync_on_compute=False)
+        for unit in units:
+            found, truth = torch.tensor(self._found[unit]).float(), torch.tensor(self._truth[unit]).float()
+            metric.update(
+                [{"boxes": found[:, 2:], "scores": found[:, 1], "labels": found[:, 0].long()}],
+                [{"boxes": truth[:, 1:], "labels": truth[:, 0].long()}],
+            )
+        table = np.full((10, 101, len(self.labels)), np.nan)
+        present = self._counts[units].any(axis=0)
+        table[..., present] = 0
+        if present.any() and any(len(self._found[unit]) for unit in units):
+            result = metric.compute()
+            table[..., result["classes"].reshape(-1).tolist()] = result["precision"][..., 0, -1].numpy()
+            table[..., ~present] = np.nan
+        return table
+
+    def measure(self, units: np.ndarray) -> float:
+        return float(np.nanmean(self._precision(units))) if self._counts[units].any() else 0.0
+
+    def _counted(self, kind: int, threshold: float) -> np.ndarray:
+        images = self._all[(self._all[:, 1] == kind) & (self._all[:, 2] >= threshold), 0]
+        return np.bincount(images.astype(int), minlength=len(self.owners))
+
+    def choose_thresholds(self) -> list[float | None]:
+        """The least error in each class's count."""
+        chosen: list[float | None] = []
+        for kind, counts in enumerate(self._counts.T):
+            errors = np.array([np.abs(self._counted(kind, threshold) - counts).mean() for threshold in THRESHOLDS])
+            chosen.append(best_threshold(THRESHOLDS, -errors) if counts.sum() >= MIN_EVENTS else None)
+        return chosen
+
+    def details(self, thresholds: list[float]) -> dict[str, Any]:
+        precision = self._precision(np.arange(len(self.owners)))
+        classes, total = {}, np.zeros(len(self.owners))
+        for kind, (label, threshold) in enumerate(zip(self.labels, thresholds, strict=True)):
+            overlaps = self._all[(self._all[:, 1] == kind) & (self._all[:, 2] >= threshold), 3]
+            counted, boxes = self._counted(kind, threshold), int(self._counts[:, kind].sum())
+            total += counted
+            classes[label] = {
+                "boxes": boxes,
+                **precision_recall_f1(int(np.count_nonzero(overlaps)), len(overlaps), boxes),
+                "mean_iou": float(overlaps[overlaps > 0].mean()) if overlaps.any() else None,
+                "ap50": float(precision[0, :, kind].mean()) if boxes else None,
+                "ap50_95": float(precision[..., kind].mean()) if boxes else None,
+                "count_error": float(np.abs(counted - self._counts[:, kind]).mean()),
+                "threshold": threshold,
+            }
+        ap50 = float(np.nanmean(precision[0])) if self._counts.any() else None
+        return {"ap50": ap50, "count_error": float(np.abs(total - self._counts.sum(axis=1)).mean()), "classes": classes}
+
+    def curves(self) -> dict[str, list[tuple[float, float]]]:
+        precision = self._precision(np.arange(len(self.owners)))[0].T
+        return {
+            label: [(step / 100, value) for step, value in enumerate(values.tolist())]
+            for label, values in zip(self.labels, precision, strict=True)
+            if not np.isnan(values).any()
+        }
+
+    def mistakes(self, thresholds: list[float], count: int) -> list[Mistake]:
+        shown = [found[found[:, 1] >= np.array(thresholds)[found[:, 0].astype(int)]] for found in self._found]
+        pairs = zip(shown, self._truth, strict=True)
+        errors = np.array(
+            [len(found) + len(truth) - 2 * np.count_nonzero(_matches(found, truth)) for found, truth in pairs]
+        )
+        return [
+            Mistake(
+                self._pictures[unit].path.name,
+                f"{len(self._truth[unit])} animals (green)",
+                f"{len(shown[unit])} animals (yellow)",
+                boxed_picture(self._pictures[unit], shown[unit]),
+            )
+            for unit in np.argsort(-errors, kind="stable")[: min(count, np.count_nonzero(errors))]
+        ]

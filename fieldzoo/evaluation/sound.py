@@ -1,0 +1,108 @@
+"""Results on sound: by clip, and on annotated recordings by event."""
+
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+from PIL import Image, ImageOps
+from scipy.signal import spectrogram
+
+from fieldzoo.datamodules.audio import AudioData
+from fieldzoo.datamodules.clips import Clip
+from fieldzoo.datamodules.recordings import Recording
+from fieldzoo.evaluation.classification import THRESHOLDS, ClassOutcome
+from fieldzoo.runtime.errors import FieldzooError
+from fieldzoo.runtime.predictor import Predictor, batched
+
+UNIT_S = 5  # a long annotated recording is scored in stretches of this length, since as a whole it holds everything
+
+
+def spectrogram_picture(clip: Clip, start: int, end: int, rate: int) -> Image.Image:
+    samples = clip.read(start, max(1024, min(end - start, 2 * UNIT_S * rate)))
+    level = 10 * np.log10(spectrogram(samples, window="hann", nperseg=512, noverlap=384)[2][::-1] + 1e-20)
+    low, high = max(np.median(level), level.max() - 80), np.percentile(level, 99.9)
+    grey = Image.fromarray((np.clip((level - low) / (high - low + 1e-6), 0, 1) * 255).astype(np.uint8))
+    return ImageOps.colorize(grey.resize((420, 140)), "#ffffff", "#101040", "#e0803c")
+
+
+class SoundOutcome(ClassOutcome):
+    """A clip's score is the highest of its windows where scores are independent, and otherwise their mean."""
+
+    def __init__(self, model: Predictor, data: AudioData, recordings: list[Recording]) -> None:
+        info, clips = model.info, data.clips_in(recordings)
+        pieces = ((clip, piece) for clip in clips for piece in data.segments(clip))
+        rows = (
+            (clip, row)
+            for batch in batched(pieces, 16)
+            for (clip, _), row in zip(batch, model.score_segments([piece for _, piece in batch]), strict=True)
+        )
+        # For each clip, [windows, 2 + classes]: first sample, end sample, scores.
+        self._windows = {clip: np.stack([row for _, row in own]) for clip, own in groupby(rows, lambda pair: pair[0])}
+        self._units: list[tuple[Clip, int, int]] = []
+        scores, truth, unit = [], [], UNIT_S * info.sample_rate
+        for clip, windows in self._windows.items():
+            is_long = clip.is_annotated and info.multilabel and clip.end - clip.start > 2 * unit
+            edges = np.flatnonzero(np.diff((windows[:, 0] - clip.start) // unit)) + 1 if is_long else []
+            for part in np.split(windows, edges):
+                start, end = (int(part[0, 0]), int(part[-1, 1])) if is_long else (clip.start, clip.end)
+                self._units.append((clip, start, end))
+                scores.append(part[:, 2:].max(axis=0) if info.multilabel else part[:, 2:].mean(axis=0))
+                truth.append(data.targets(clip, start, end))
+        super().__init__(info, [clip.recording for clip, _, _ in self._units], np.array(scores), np.array(truth))
+        self._hours = np.array([clip.end - clip.start for clip in self._windows]) / info.sample_rate / 3600
+        self._has_events = info.multilabel and any(clip.is_annotated for clip in clips)
+
+    def _event_counts(self, kind: int, threshold: float) -> np.ndarray:
+        """[clips, 3]: events, events under a detection, and runs of detections that touch no event"""
+        counts = []
+        for clip, windows in self._windows.items():
+            events = clip.events[clip.events[:, 2] == kind]
+            fired = windows[windows[:, 2 + kind] >= threshold]
+            touching = (fired[:, :1] < events[:, 1]) & (fired[:, 1:2] > events[:, 0])  # [detections, events]
+            false = fired[~touching.any(axis=1)]
+            alarms = (false[1:, 0] > false[:-1, 1]).sum() + (len(false) > 0)
+            counts.append([len(events), touching.any(axis=0).sum(), alarms])
+        return np.array(counts)
+
+    def thresholds_for(self, false_alarms_per_hour: float) -> list[float | None]:
+        """For each class, the lowest threshold from which on its false alarms stay within the rate."""
+        if not self._has_events:
+            raise FieldzooError("false_alarms_per_hour needs recordings with Audacity or Raven labels")
+        chosen: list[float | None] = []
+        for kind in range(len(self.info.labels)):
+            lowest = 1.0
+            for threshold in [0.9999, 0.999, 0.99, 0.98, 0.97, *THRESHOLDS[::-1].round(2).tolist()]:
+                if self._event_counts(kind, threshold)[:, 2].sum() > false_alarms_per_hour * self._hours.sum():
+                    break
+                lowest = threshold
+            chosen.append(lowest)
+        return chosen
+
+    def details(self, thresholds: list[float]) -> dict[str, Any]:
+        details = super().details(thresholds)
+        if not self._has_events:
+            return details
+        counts = np.array([self._event_counts(kind, threshold) for kind, threshold in enumerate(thresholds)])
+        hours = float(self._hours.sum())
+        for figures, (events, found, alarms) in zip(
+            details["classes"].values(), counts.sum(axis=1).tolist(), strict=True
+        ):
+            figures |= {"events": events, "event_recall": found / events if events else None}
+            figures["false_alarms_per_hour"] = alarms / hours
+        # Each unit carries an equal share of its clip's totals, so that resampling units resamples clips.
+        number = {clip: index for index, clip in enumerate(self._windows)}
+        clip_of = np.array([number[clip] for clip, _, _ in self._units])
+        shares = (np.column_stack([counts.sum(axis=0), self._hours]) / np.bincount(clip_of)[:, None])[clip_of]
+        for name, (above, below) in {"event_recall": (1, 0), "false_alarms_per_hour": (2, 3)}.items():
+
+            def ratio(units: Any, above: int = above, below: int = below) -> float:
+                return float(shares[units, above].sum() / max(shares[units, below].sum(), 1e-9))
+
+            details |= {name: ratio(slice(None)), f"{name}_interval": self.interval(ratio)}
+        return details | {"events": int(counts[..., 0].sum()), "hours": hours}
+
+    def _show(self, unit: int) -> tuple[str, Any]:
+        (clip, start, end), rate = self._units[unit], self.info.sample_rate
+        return f"{clip.recording.path.name}, {start / rate:.1f} to {end / rate:.1f} s", spectrogram_picture(
+            clip, start, end, rate
+        )

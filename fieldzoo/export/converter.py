@@ -1,0 +1,80 @@
+"""One way into both converters."""
+
+import importlib
+import importlib.util
+import logging
+import os
+import sys
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stderr, redirect_stdout
+from dataclasses import replace
+from io import StringIO
+from typing import Any
+
+import numpy as np
+import torch
+
+from fieldzoo.export.graph import Graph
+from fieldzoo.runtime.engines import ENGINES
+from fieldzoo.runtime.errors import FieldzooError, check_choice
+from fieldzoo.zoo.model import ZooModel
+
+TENSOR_NAMES = {
+    "sound": ["waveform", "probabilities"],
+    "table": ["features", "probabilities"],
+    "detection": ["images", "boxes", "scores"],
+    "custom": ["input"],
+}
+
+
+def can_convert(format: str) -> bool:
+    return format == "onnx" or importlib.util.find_spec("litert_torch") is not None
+
+
+def check_target(format: str, precision: str) -> None:
+    check_choice("format", format, ENGINES)
+    check_choice("precision", precision, ["fp32", "int8"])
+    if not can_convert(format):
+        raise FieldzooError("TFLite needs its converter, which Windows lacks: pip install 'fieldzoo[tflite]'")
+
+
+@contextmanager
+def _silenced() -> Iterator[None]:
+    """The converters print pages of progress, from Python and from C++."""
+    disabled = logging.root.manager.disable
+    handlers = logging.root.handlers[:]
+    logging.disable(logging.ERROR)
+    sys.stderr.flush()
+    standard_error, sink = os.dup(2), os.open(os.devnull, os.O_WRONLY)
+    os.dup2(sink, 2)
+    try:
+        with warnings.catch_warnings(action="ignore"), redirect_stdout(StringIO()), redirect_stderr(StringIO()):
+            yield
+    finally:
+        os.dup2(standard_error, 2)
+        os.close(standard_error)
+        os.close(sink)
+        logging.disable(disabled)
+        logging.root.handlers[:] = handlers
+
+
+class Converter:
+    """Converts a model once, then gives its file in float or int8."""
+
+    def __init__(self, model: ZooModel, format: str) -> None:
+        self.info = model.info
+        with _silenced():
+            self._backend: Any = importlib.import_module(f"fieldzoo.export.to_{format}")
+            example = torch.zeros(1, *self.info.input_shape)
+            self._float = self._backend.convert(Graph(model), example, TENSOR_NAMES[self.info.task])
+
+    def _finished(self, content: bytes, precision: str) -> bytes:
+        return self._backend.finish(content, replace(self.info, precision=precision).to_json(for_export=True))
+
+    def in_float(self) -> bytes:
+        return self._finished(self._float, "fp32")
+
+    def in_int8(self, calibration: np.ndarray, activations: bool = True) -> bytes:
+        with _silenced():
+            return self._finished(self._backend.quantise(self._float, calibration, activations), "int8")

@@ -1,0 +1,105 @@
+"""Export a model, and compare the file with its source before it is put in place."""
+
+import logging
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fieldzoo.evaluation.outcome import Outcome
+from fieldzoo.export.converter import Converter, check_target
+from fieldzoo.runtime.engines import Export
+from fieldzoo.runtime.errors import FieldzooError, check_range
+from fieldzoo.runtime.files import atomic
+from fieldzoo.runtime.predictor import Predictor
+from fieldzoo.runtime.timing import latencies_ms
+from fieldzoo.zoo.model import ZooModel
+
+log = logging.getLogger(__name__)
+SCORE_TOLERANCE, PIXEL_TOLERANCE = 1e-4, 0.1
+Judge = Callable[[Predictor], Outcome]  # scores a model on validation data
+
+
+def probe_inputs(model: ZooModel) -> np.ndarray:
+    """Inputs that exercise the graph when there is no data: noise, sweeps and silence, or patches of colour."""
+    rng, shape = np.random.default_rng(0), model.info.input_shape
+    if model.info.task == "sound":
+        sweeps = np.sin(rng.uniform(0.1, 1.4, (4, 1)) * np.arange(shape[0]) ** 2 / shape[0])
+        inputs = rng.normal(size=(4, *shape)) * [[0.1], [0.01], [0.003], [0]] + sweeps * [[0], [0.2], [0.02], [0]]
+    elif model.info.task == "detection":
+        inputs = rng.random((2, 3, shape[1] // 16, shape[2] // 16)).repeat(16, axis=2).repeat(16, axis=3)
+    else:
+        inputs = rng.normal(size=(4, *shape))
+    return inputs.astype(np.float32)
+
+
+def _difference(source: ZooModel, exported: Export, inputs: np.ndarray) -> float:
+    expected, actual = source.infer(inputs), exported.infer(inputs)
+    if [output.shape for output in expected] != [output.shape for output in actual]:
+        raise FieldzooError("the export's outputs have other shapes than its source's; nothing was written")
+    # A custom module's outputs may have any scale.
+    difference = float(np.abs(expected[-1] - actual[-1]).max() / max(1, np.abs(expected[-1]).max()))
+    boxes_agree = len(expected) == 1 or np.allclose(expected[0], actual[0], rtol=1e-3, atol=PIXEL_TOLERANCE)
+    # Scores near zero would pass any absolute test.
+    faint_scores_agree = source.info.task == "custom" or np.allclose(expected[-1], actual[-1], rtol=0.02, atol=1e-6)
+    if not (difference <= SCORE_TOLERANCE and boxes_agree and faint_scores_agree):
+        raise FieldzooError(f"the export disagrees with its source (scores by {difference:.2g}); nothing was written")
+    return difference
+
+
+def export(
+    model: ZooModel,
+    path: str | Path,
+    precision: str = "fp32",
+    inputs: np.ndarray | None = None,
+    judge: Judge | None = None,
+    max_drop: float = 0.01,
+) -> dict[str, Any]:
+    """Write `path` in the format of its suffix, and return what was measured.
+
+    int8 is calibrated on `inputs`, and must not be clearly worse than `max_drop` before the `judge`.
+    """
+    path = Path(path)
+    check_target(format := path.suffix.lower().removeprefix("."), precision)
+    check_range("max_drop", max_drop, 0, 1)
+    if precision == "int8" and (inputs is None or judge is None):
+        raise FieldzooError("int8 needs data to calibrate on, and held-out data to be checked on: add data.root=")
+    converter = Converter(model, format)
+    with atomic(path) as scratch:
+
+        def opened(content: bytes) -> Export:
+            scratch.write_bytes(content)
+            return Export(scratch)
+
+        versions = {"fp32": opened(converter.in_float())}
+        checked = probe_inputs(model) if inputs is None else np.concatenate([probe_inputs(model), inputs[:16]])
+        facts: dict[str, Any] = {"format": format, "precision": precision}
+        facts["float_difference"] = _difference(model, versions["fp32"], checked)
+        if judge:
+            outcome = reference = judge(versions["fp32"])
+        if precision == "int8" and inputs is not None and judge:
+            for activations in (True, False):
+                versions["int8"] = opened(converter.in_int8(inputs, activations))
+                drop, at_least = reference.drop_to(outcome := judge(versions["int8"]))
+                facts |= {"int8_activations": activations, "drop": drop}
+                if drop <= max_drop:
+                    break
+                if activations:
+                    log.warning(
+                        f"int8 activations would lose {drop:.3f} {outcome.metric}, so only the weights are int8. "
+                        "`fieldzoo compress compression=int8` makes a network that suits int8 throughout."
+                    )
+            if at_least > max_drop:
+                raise FieldzooError(
+                    f"int8 loses {drop:.3f} {outcome.metric}, clearly more than max_drop={max_drop}; nothing was written"
+                )
+        if judge:
+            facts |= {"metric": outcome.metric, outcome.metric: outcome.value}
+        latencies = latencies_ms(versions)
+        facts |= {
+            "size_mb": scratch.stat().st_size / 1e6,
+            "latency_ms": latencies[precision],
+            "float_latency_ms": latencies["fp32"],
+        }
+    return facts

@@ -1,0 +1,31 @@
+"""From a detector's candidates to final boxes. Boxes are x1, y1, x2, y2."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+SUPPRESSION_IOU = 0.5
+MAX_CANDIDATES, MAX_BOXES = 3000, 300
+
+
+def iou(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """[n, 4], [m, 4] -> [n, m]"""
+    sides = np.minimum(first[:, None, 2:], second[:, 2:]) - np.maximum(first[:, None, :2], second[:, :2])
+    shared = sides.clip(0).prod(axis=2)
+    areas = [(boxes[:, 2:] - boxes[:, :2]).prod(axis=1) for boxes in (first, second)]
+    return shared / (areas[0][:, None] + areas[1] - shared + 1e-9)
+
+
+def suppress(boxes: np.ndarray, scores: np.ndarray, thresholds: Sequence[float]) -> np.ndarray:
+    """Non-maximum suppression per class: [n, 4], [n, classes] -> [kept, 6] as class, score, box; best first."""
+    rows, classes = np.nonzero(scores >= np.asarray(thresholds, np.float32))
+    order = np.argsort(-scores[rows, classes], kind="stable")[:MAX_CANDIDATES]
+    rows, classes = rows[order], classes[order]
+    candidates = np.column_stack([classes, scores[rows, classes], boxes[rows]])
+    kept: list[np.ndarray] = []
+    while len(candidates) and len(kept) < MAX_BOXES:
+        best, candidates = candidates[0], candidates[1:]
+        kept.append(best)
+        overlapping = iou(best[None, 2:], candidates[:, 2:])[0] > SUPPRESSION_IOU
+        candidates = candidates[~(overlapping & (candidates[:, 0] == best[0]))]
+    return np.array(kept).reshape(-1, 6)

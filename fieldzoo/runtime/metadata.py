@@ -1,0 +1,68 @@
+"""What a model file or an export says about itself."""
+
+import json
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+from fieldzoo.runtime.errors import FieldzooError
+
+FORMAT_VERSION = 1
+METADATA_KEY = "fieldzoo"
+# Needed to rebuild or retrain a network. They stay out of exports, which are handed around.
+MODEL_FILE_ONLY = ("network", "shape", "recipe", "split", "provenance")
+
+
+@dataclass
+class ModelInfo:
+    task: str  # sound, table, detection, or custom for a user's own module
+    architecture: str
+    labels: list[str]
+    thresholds: list[float] = field(default_factory=list)
+    multilabel: bool = False  # independent scores, where otherwise they sum to one
+    has_background: bool = False
+    input_shape: list[int] = field(default_factory=list)  # without the batch
+    sample_rate: int = 0
+    window_samples: int = 0
+    hop_samples: int = 0
+    segmenter: str = "windows"
+    band_hz: list[float] = field(default_factory=list)
+    columns: list[str] = field(default_factory=list)
+    precision: str = "fp32"
+    parameters: int = 0
+    macs: int = 0
+    frontend: dict[str, Any] = field(default_factory=dict)
+    data: dict[str, Any] = field(default_factory=dict)  # how data sets are read; never a path
+    metrics: dict[str, Any] = field(default_factory=dict)
+    network: dict[str, Any] = field(default_factory=dict)
+    shape: dict[str, Any] = field(default_factory=dict)
+    recipe: dict[str, Any] = field(default_factory=dict)
+    split: dict[str, list[str]] = field(default_factory=dict)
+    provenance: dict[str, Any] = field(default_factory=dict)
+    format_version: int = FORMAT_VERSION
+
+    def to_json(self, for_export: bool = False) -> str:
+        return json.dumps({k: v for k, v in asdict(self).items() if not (for_export and k in MODEL_FILE_ONLY)})
+
+    @classmethod
+    def from_json(cls, text: str | bytes | None, path: Path) -> "ModelInfo":
+        if not text:
+            raise FieldzooError(f"{path} was not made by fieldzoo: it has no '{METADATA_KEY}' metadata")
+        try:
+            values = json.loads(text)
+            if (version := values["format_version"]) > FORMAT_VERSION:
+                raise FieldzooError(f"{path} has the newer format version {version}: upgrade fieldzoo")
+            return cls(**values)
+        except (ValueError, TypeError, KeyError) as error:
+            raise FieldzooError(f"{path} has damaged metadata: {error}") from error
+
+
+def read_model_info(path: Path) -> ModelInfo:
+    """Read a model file's metadata, and none of its weights."""
+    from safetensors import SafetensorError, safe_open
+
+    try:
+        with safe_open(path, "numpy") as file:
+            return ModelInfo.from_json((file.metadata() or {}).get(METADATA_KEY), path)
+    except SafetensorError as error:
+        raise FieldzooError(f"{path} is truncated or is not a fieldzoo model file ({error})") from error

@@ -1,0 +1,80 @@
+"""Write sound detections as CSV, Raven selection tables or Audacity labels, with a coverage table."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from fieldzoo.runtime.records import SoundRecord, clock_time, recording_start, sound_records
+from fieldzoo.runtime.results import Results, Writers
+from fieldzoo.runtime.tables import as_text, text_output, write_csv
+
+RAVEN_COLUMNS = [
+    *("Selection", "View", "Channel", "Begin Time (s)", "End Time (s)", "Low Freq (Hz)", "High Freq (Hz)"),
+    *("Annotation", "Confidence", "Begin Path", "File Offset (s)", "Clock Time"),
+]
+
+
+def _tab_separated(cells: list[object]) -> str:
+    """Neither Raven nor Audacity knows quoting, so tabs and line breaks become spaces."""
+    plain = (re.sub(r'[\t\r\n]|^"(?=[=+@-])', " ", cell) if isinstance(cell, str) else cell for cell in cells)
+    return "\t".join(str(as_text(cell)) for cell in plain) + "\n"
+
+
+@dataclass
+class SoundResults(Results):
+    format: str
+    merge: bool
+    channel: int | None
+
+    def writers(self) -> Writers:
+        writers: Writers = {self.beside("coverage"): self._write_coverage}
+        if self.format != "audacity":
+            return writers | {self.output: self._write_csv if self.format == "csv" else self._write_raven}
+        # Audacity labels name no recording, so each recording of a folder gets a file.
+        places = {self.files[0]: self.output}
+        if self.root.is_dir():
+            places = {file: Path(f"{stem}.txt") for file, stem in self.mirrored(self.output).items()}
+        return writers | {path: partial(self._write_audacity, file) for file, path in places.items()}
+
+    def _records(self, file: Path) -> Iterator[SoundRecord]:
+        return sound_records(str(file), self.journal.blocks(file), self.info, self.threshold, self.merge)
+
+    def _seconds(self, file: Path, kind: str = "analysed") -> float:
+        return round(self.summary(file)[kind] / self.info.sample_rate, 6)
+
+    def _write_csv(self, path: Path) -> None:
+        write_csv(path, SoundRecord._fields, (record for file in self.files for record in self._records(file)))
+
+    def _write_raven(self, path: Path) -> None:
+        with text_output(path) as table:
+            table.write("\t".join(RAVEN_COLUMNS) + "\n")
+            selection, elapsed = 0, 0.0  # Raven lays a sequence of files end to end
+            for file in self.files:
+                source = str(file.absolute())
+                for record in self._records(file):
+                    selection += 1
+                    times = [f"{elapsed + time:.6f}" for time in (record.start_s, record.end_s)]
+                    place = [selection, "Spectrogram 1", self.channel or 1, *times, *self.info.band_hz]
+                    rest = [record.label, record.score, source, f"{record.start_s:.6f}", record.clock_time]
+                    table.write(_tab_separated(place + rest))
+                elapsed += self._seconds(file)
+
+    def _write_audacity(self, file: Path, path: Path) -> None:
+        with text_output(path) as labels:
+            for record in self._records(file):
+                labels.write(_tab_separated([f"{record.start_s:.6f}", f"{record.end_s:.6f}", record.label]))
+
+    def _write_coverage(self, path: Path) -> None:
+        rows = (
+            [
+                str(file),
+                self._seconds(file),
+                self._seconds(file, "flat"),
+                clock_time(recording_start(str(file)), 0),
+                self.summary(file)["problem"],
+            ]
+            for file in self.files
+        )
+        write_csv(path, ["file", "seconds_analysed", "seconds_flat", "clock_time", "problem"], rows)

@@ -1,0 +1,1 @@
+"""What the commands that train do, given their settings as plain dictionaries."""

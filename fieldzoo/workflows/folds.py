@@ -1,0 +1,44 @@
+"""Cross-validation."""
+
+import statistics
+from collections.abc import Callable
+from typing import Any
+
+from fieldzoo.datamodules import open_data
+from fieldzoo.evaluation.outcome import precision_recall_f1
+from fieldzoo.report import write_report
+from fieldzoo.workflows.building import describe_input
+from fieldzoo.workflows.outputs import REPORT, claim_folder, write_metrics
+from fieldzoo.zoo.model import ZooModel
+
+
+def mean_and_spread(values: list[float]) -> dict[str, Any]:
+    return {
+        "mean": statistics.fmean(values),
+        "spread": statistics.stdev(values) if values[1:] else 0.0,
+        "values": values,
+    }
+
+
+def cross_validate(settings: dict[str, Any], source: ZooModel | None, run: Callable[..., Any]) -> dict[str, Any]:
+    """Call `run` with each fold held out, in a folder of its own."""
+    folder = claim_folder(settings)
+    names = list(open_data(settings["data"], describe_input(settings, source)).folds())
+    results = [
+        run(settings | {"output": str(folder / f"fold-{number}")}, source, name) for number, name in enumerate(names, 1)
+    ]
+    metric = results[0]["validation"]["metric"]
+    metrics = {name: results[0][name] for name in ("architecture", "command", "parameters", "macs")}
+    metrics["cross_validation"] = {"metric": metric, "folds": names, "grouping": results[0]["split"]["grouping"]}
+    metrics["cross_validation"] |= mean_and_spread([result["validation"][metric] for result in results])
+    if "confusion" in results[0]["validation"]:
+        matrices = [result["validation"]["confusion"] for result in results]
+        confusion = [list(map(sum, zip(*rows, strict=True))) for rows in zip(*matrices, strict=True)]
+        metrics["validation"] = {"confusion": confusion, "classes": {}}
+        for index, label in enumerate(results[0]["validation"]["classes"]):
+            examples, predicted = sum(confusion[index]), sum(row[index] for row in confusion)
+            figures = precision_recall_f1(confusion[index][index], predicted, examples)
+            metrics["validation"]["classes"][label] = {"examples": examples, **figures}
+    write_metrics(folder, metrics)
+    write_report(folder / REPORT, metrics)
+    return metrics

@@ -1,0 +1,120 @@
+"""An output folder: claiming it, and filling it with a model, its metrics and its report."""
+
+import hashlib
+import json
+from datetime import date
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from fieldzoo.compression.tracing import count_macs, count_parameters
+from fieldzoo.datamodules.base import Data
+from fieldzoo.evaluation import score
+from fieldzoo.evaluation.outcome import DEFAULT_THRESHOLD, MIN_EVENTS, Outcome
+from fieldzoo.evaluation.sound import SoundOutcome
+from fieldzoo.report import write_report
+from fieldzoo.runtime.errors import FieldzooError, check_range, some
+from fieldzoo.runtime.files import claim, write_whole
+from fieldzoo.runtime.metadata import read_model_info
+from fieldzoo.runtime.predictor import Predictor
+from fieldzoo.zoo.fitting import CHECKPOINT, Workspace, is_main_process
+from fieldzoo.zoo.model import ZooModel, evaluating
+from fieldzoo.zoo.storage import save_model
+
+MODEL, METRICS, REPORT, PRUNED = "model.safetensors", "metrics.json", "report.html", "pruned.safetensors"
+UNFINISHED = (CHECKPOINT, PRUNED)
+
+
+def claim_folder(settings: dict[str, Any], inputs: list[Path] | None = None) -> Path:
+    folder = Path(settings["output"]).expanduser()
+    if folder.is_file():
+        raise FieldzooError(f"output={folder} is a file, and must be a folder")
+    if is_main_process():  # the other ranks start later, and find its files
+        for name in (MODEL, METRICS, REPORT):
+            claim(folder / name, settings["overwrite"] or settings["resume"], inputs or [])
+        if any((folder / name).exists() for name in UNFINISHED) and not (settings["resume"] or settings["overwrite"]):
+            raise FieldzooError(f"{folder} holds an unfinished run: add resume=true, or overwrite=true to start again")
+    return folder
+
+
+def open_workspace(folder: Path, resume: bool, **settings: Any) -> tuple[Workspace, dict[str, Any] | None]:
+    """Return the workspace, and the metrics if the run to resume has finished already."""
+    digests = {
+        name: hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:12]
+        for name, value in settings.items()
+    }
+    workspace = Workspace(folder, digests, resume)
+    if not resume and is_main_process():
+        for name in UNFINISHED:
+            (folder / name).unlink(missing_ok=True)
+    if resume and (folder / MODEL).exists() and not any((folder / name).exists() for name in UNFINISHED):
+        workspace.check_settings(read_model_info(folder / MODEL).provenance["settings"])
+        return workspace, json.loads((folder / METRICS).read_text(encoding="utf-8"))
+    return workspace, None
+
+
+def measure_size(model: ZooModel) -> None:
+    with evaluating(model):
+        model.info.macs = count_macs(model, torch.zeros(1, *model.info.input_shape))
+    model.info.parameters = count_parameters(model)
+
+
+def set_thresholds(
+    model: Predictor, outcome: Outcome | None, data: Data[Any], false_alarms_per_hour: float | None
+) -> None:
+    if false_alarms_per_hour is None:
+        chosen = outcome.choose_thresholds() if outcome else [None] * len(model.labels)
+    elif isinstance(outcome, SoundOutcome):
+        check_range("false_alarms_per_hour", false_alarms_per_hour, 0)
+        chosen = outcome.thresholds_for(false_alarms_per_hour)
+    else:
+        raise FieldzooError("false_alarms_per_hour needs held-out recordings with Audacity or Raven labels")
+    plain = [label for label, threshold in zip(model.labels, chosen, strict=True) if threshold is None]
+    if plain and model.info.multilabel:
+        data.note(
+            f"Fewer than {MIN_EVENTS} validation examples or no hits, so the threshold stays {DEFAULT_THRESHOLD}: {some(plain, 30)}."
+        )
+    default = DEFAULT_THRESHOLD if model.info.multilabel else 0.0
+    model.info.thresholds = [default if threshold is None else threshold for threshold in chosen]
+
+
+def write_metrics(folder: Path, metrics: dict[str, Any]) -> None:
+    write_whole(folder / METRICS, json.dumps(metrics, indent=1, ensure_ascii=False))
+
+
+def finish(
+    model: ZooModel, data: Data[Any], workspace: Workspace, command: str, facts: dict[str, Any]
+) -> dict[str, Any]:
+    """Validate, choose thresholds, and write the three results. Return the metrics."""
+    info = model.info
+    outcome = score(model, data, data.validation) if data.validation else None
+    set_thresholds(model, outcome, data, info.recipe["false_alarms_per_hour"])
+    measure_size(model)
+    validation = outcome.summary(info.thresholds) if outcome else {}
+    info.metrics = {name: value for name, value in validation.items() if name not in ("classes", "confusion")}
+    info.provenance = {
+        "commands": [*info.provenance.get("commands", []), command],
+        "fieldzoo": version("fieldzoo"),
+        "date": date.today().isoformat(),
+        "settings": workspace.settings,
+    }
+    metrics = {
+        "architecture": info.architecture,
+        "command": command,
+        "parameters": info.parameters,
+        "macs": info.macs,
+        "split": {"grouping": data.grouping, "train": len(data.training), "validation": len(data.validation)},
+        "validation": validation,
+        "used_for_tuning": bool(outcome) and (info.multilabel or facts.pop("selected_on_validation", False)),
+        "notes": data.notes,
+        **facts,
+    }
+    metrics.pop("selected_on_validation", None)
+    save_model(model, workspace.folder / MODEL)
+    write_metrics(workspace.folder, metrics)
+    write_report(workspace.folder / REPORT, metrics, outcome, info.thresholds)
+    for name in UNFINISHED:
+        (workspace.folder / name).unlink(missing_ok=True)
+    return metrics

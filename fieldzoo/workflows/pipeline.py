@@ -1,0 +1,54 @@
+"""Train, compress and export in one go."""
+
+import logging
+from pathlib import Path
+from typing import Any
+
+from fieldzoo.evaluation import score
+from fieldzoo.export.converter import can_convert, check_target
+from fieldzoo.report import write_report
+from fieldzoo.runtime.engines import ENGINES, Export
+from fieldzoo.runtime.files import claim
+from fieldzoo.runtime.timing import latencies_ms
+from fieldzoo.workflows.compressing import budget_of, compress
+from fieldzoo.workflows.exporting import export_checked, split_data
+from fieldzoo.workflows.outputs import MODEL, REPORT, claim_folder, write_metrics
+from fieldzoo.workflows.training import train
+from fieldzoo.zoo.model import ZooModel
+from fieldzoo.zoo.storage import load_model
+
+log = logging.getLogger(__name__)
+
+
+def pipeline(settings: dict[str, Any], source: ZooModel | None = None, fold: str | None = None) -> dict[str, Any]:
+    """The compressed model goes into the output folder, and the one it came from into `teacher` below it."""
+    folder = claim_folder(settings)
+    formats = [settings["format"]] if "format" in settings["chosen"] else list(filter(can_convert, ENGINES))
+    for format in formats:
+        check_target(format, settings["precision"])
+        claim(folder / f"model.{format}", settings["overwrite"] or settings["resume"])
+    if not can_convert("tflite"):
+        log.warning("The TFLite converter is not installed, so only ONNX is exported: pip install 'fieldzoo[tflite]'")
+    if settings["budget"]["max_drop"] is None:
+        budget_of(settings)  # a mistake in it must not wait for the training
+    folders = {"trained": folder / "teacher", "compressed": folder}
+    train(settings | {"output": str(folders["trained"])}, source, fold)
+    models = {"trained": load_model(checkpoint := folders["trained"] / MODEL)}
+    metrics = compress(settings | {"checkpoint": str(checkpoint)}, models["trained"])
+    assert metrics is not None
+    models["compressed"] = load_model(folder / MODEL)
+    data = split_data(models["compressed"], settings["data"])
+    metric, rows, exports = metrics["validation"].get("metric", "accuracy"), {}, {}
+    for format in formats:
+        for stage, model in models.items():
+            precision = settings["precision"] if stage == "compressed" else "fp32"
+            path = Path(folders[stage], f"model.{format}")
+            facts = export_checked(model, data, path, precision, settings["max_drop"])
+            name = f"{stage}, {format} {precision}"
+            rows[name] = {metric: facts.get(metric), "parameters": model.info.parameters, "macs": model.info.macs}
+            rows[name]["size_mb"], exports[name] = facts["size_mb"], Export(path)
+    metrics["exports"] = {name: rows[name] | {"latency_ms": latency} for name, latency in latencies_ms(exports).items()}
+    write_metrics(folder, metrics)
+    outcome = score(models["compressed"], data, data.validation) if data.validation else None
+    write_report(folder / REPORT, metrics, outcome, models["compressed"].info.thresholds)
+    return metrics

@@ -1,0 +1,69 @@
+"""Learn what each kind of work costs in a runtime, by exporting randomly narrowed copies of a network."""
+
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from torch import nn
+from tqdm import tqdm
+
+from fieldzoo.compression.allocation import width_options
+from fieldzoo.compression.cost import WORK
+from fieldzoo.compression.pruning import Pruner
+from fieldzoo.export.converter import Converter, check_target
+from fieldzoo.export.verified import probe_inputs
+from fieldzoo.runtime.files import write_whole
+from fieldzoo.runtime.latency_table import measure_probes
+from fieldzoo.zoo.model import ZooModel
+
+# The typical share of each width that a probe keeps, and the chance that it loses each removable block.
+PROBES = [
+    (1, 0),
+    (0.7, 0.2),
+    (0.5, 0),
+    (0.5, 0.7),
+    (0.35, 0.3),
+    (0.3, 0),
+    (0.25, 0.6),
+    (0.15, 0.1),
+    (0.12, 0.8),
+    (0.05, 1),
+]
+
+
+def write_probe(model: ZooModel, network: nn.Module, pruner: Pruner, path: Path, precision: str) -> None:
+    work = dict(zip(WORK, pruner.work_of(network).tolist(), strict=True))
+    probe = ZooModel(replace(model.info, metrics={"work": work}), model.frontend, network)
+    converter = Converter(probe, path.suffix.removeprefix("."))
+    write_whole(path, converter.in_int8(probe_inputs(probe)) if precision == "int8" else converter.in_float())
+
+
+def write_probes(model: ZooModel, pruner: Pruner, folder: Path, format: str, precision: str) -> None:
+    check_target(format, precision)
+    rng = np.random.default_rng(0)
+    for number, (share, removal) in enumerate(tqdm(PROBES, "Exporting probes", disable=None, leave=False)):
+        structure = pruner.structure(network := pruner.student())
+        # A tilt along the depth tells early layers, with many positions, from late ones, with many weights.
+        tilt = np.linspace(-1, 1, len(structure.groups)) * 0.6 * (-1) ** number
+        keep = []
+        for group, lean in zip(structure.groups, tilt, strict=True):
+            wanted = group.width * share * np.exp((lean + rng.normal(0, 0.25)) * (share < 1))
+            width = min(filter(None, width_options(group, pruner.step)), key=lambda width: abs(width - wanted))
+            keep.append(np.arange(0 if group.block and rng.random() < removal else width))
+        structure.prune(keep)
+        write_probe(model, network, pruner, folder / f"probe{number}.{format}", precision)
+
+
+def measure_student(
+    model: ZooModel, student: nn.Module, pruner: Pruner, table: dict[str, Any], reference: Path | None
+) -> dict[str, float]:
+    """The student's real size. With the full network's probe as `reference`, also its latency and speed-up here."""
+    with tempfile.TemporaryDirectory() as folder:
+        write_probe(model, student, pruner, Path(folder, f"1.{table['format']}"), table["precision"])
+        if reference:
+            Path(folder, f"0.{table['format']}").write_bytes(reference.read_bytes())
+        *others, own = measure_probes(Path(folder))["probes"]
+    speed = {"latency_ms": own["latency_ms"], "speedup": others[0]["latency_ms"] / own["latency_ms"]} if others else {}
+    return {"size_mb": own["size_mb"], **speed}

@@ -1,0 +1,97 @@
+"""Train a model."""
+
+import time
+from collections.abc import Callable
+from copy import deepcopy
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from fieldzoo.datamodules import open_data
+from fieldzoo.datamodules.base import Data
+from fieldzoo.datamodules.splits import hold_out
+from fieldzoo.evaluation import score
+from fieldzoo.runtime.errors import FieldzooError, check_range
+from fieldzoo.workflows.building import BalancedRows, Feed, describe_input, new_model, relabelled
+from fieldzoo.workflows.outputs import claim_folder, finish, open_workspace
+from fieldzoo.zoo.fitting import fit, is_main_process
+from fieldzoo.zoo.model import ZooModel
+from fieldzoo.zoo.rate_search import search_rate
+from fieldzoo.zoo.training import Training
+
+
+def validator(model: ZooModel, data: Data[Any]) -> Callable[[], float] | None:
+    return (lambda: score(model, data, data.validation).value) if data.validation else None
+
+
+def seed_everything(seed: int) -> None:
+    check_range("seed", seed, 0, 2**32 - 1, whole=True)
+    torch.manual_seed(seed)
+
+
+def _search_rate(model: ZooModel, feed: Feed, settings: dict[str, Any]) -> list[tuple[float, float]]:
+    """Fitness is measured on a part of the training data, so the held-out data judges the result unspoiled."""
+    if not hasattr(feed, "features"):
+        raise FieldzooError("search.method is for MLPs; for other models, sweep optimizer.lr with --multirun")
+    data, seed = feed.data, settings["seed"]
+    inner = set(hold_out(data.training, model.labels, 0.25, seed))
+    if not inner:
+        raise FieldzooError("there are too few examples to search for a learning rate: add search.method=null")
+    held = torch.tensor([owner in inner for owner in feed.owners])
+    loader = data.train_dataloader(
+        seed, BalancedRows(feed.features[~held], feed.targets[~held], data.settings["batch_size"])
+    )
+    trainer = {name: settings["trainer"][name] for name in ("max_steps", "max_epochs")} | {"accelerator": "cpu"}
+
+    def fitness(rate: float) -> float:
+        trial = Training(
+            deepcopy(model.network), model.objective(), settings["optimizer"] | {"lr": rate}, feed.prepare, seed=seed
+        )
+        try:
+            fit(trial, loader, trainer)
+        except FieldzooError:  # it diverged
+            return 0.0
+        with torch.no_grad():
+            scores = model.scores(trial.network(feed.prepare(feed.features[held])))[0]
+        return 1 / (1 + float((scores - feed.targets[held]).square().sum(1).mean()))
+
+    return search_rate(fitness, **settings["search"], seed=seed)
+
+
+def train(settings: dict[str, Any], source: ZooModel | None = None, fold: str | None = None) -> dict[str, Any] | None:
+    """Return the metrics, on the main process. `source` is fine-tuned, or frozen where `model=` was chosen."""
+    started = time.monotonic()
+    folder = claim_folder(settings, [Path(settings["checkpoint"])] if source else [])
+    seed_everything(settings["seed"])
+    data = open_data(settings["data"], describe_input(settings, source))
+    data.split(data.folds()[fold] if fold else None)
+    data.record_split()
+    decisive = {name: settings[name] for name in ("model", "optimizer", "seed", "search")}
+    length = [settings["trainer"][name] for name in ("max_steps", "max_epochs")]
+    workspace, finished = open_workspace(
+        folder, settings["resume"], data=[data.info.data, data.info.split, data.info.labels], length=length, **decisive
+    )
+    if finished:
+        return finished
+    if source and "model" not in settings["chosen"]:
+        model, feed = relabelled(source, data)
+    else:
+        model, feed = new_model(settings["model"], data, source)
+    trials = _search_rate(model, feed, settings) if settings["search"]["method"] else []
+    optimizer = settings["optimizer"] | ({"lr": trials[0][0]} if trials else {})
+    keep_best = settings["keep_best"] and fold is None  # a fold is test data, and must choose nothing
+    module = Training(
+        model.network, model.objective(), optimizer, feed.prepare, validator(model, data), keep_best, settings["seed"]
+    )
+    fit(module, feed.loader(settings["seed"]), settings["trainer"], workspace)
+    if not is_main_process():
+        return None
+    facts = {
+        "history": module.history,
+        "seconds": round(time.monotonic() - started, 1),
+        "selected_on_validation": keep_best,
+    }
+    return finish(
+        model.eval(), data, workspace, settings["command"], facts | ({"rate_search": trials} if trials else {})
+    )

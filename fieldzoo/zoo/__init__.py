@@ -1,0 +1,1 @@
+"""Networks, front ends, training modules and model files."""

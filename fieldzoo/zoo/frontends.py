@@ -1,0 +1,80 @@
+"""Waveforms `[batch, samples]` -> pictures `[batch, planes, frames, bands]`, inside the model."""
+
+import warnings
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+from torchaudio.functional import melscale_fbanks
+
+from fieldzoo.runtime.errors import FieldzooError, check_choice, check_range
+from fieldzoo.zoo.spectrum import PowerSpectrum, frames_of
+
+FFT_SIZES = [2**power for power in range(6, 14)]
+
+
+class MelBands(nn.Module):
+    """[batch, samples] -> power [batch, frames, mels]"""
+
+    filters: Tensor
+
+    def __init__(self, sample_rate: int, n_fft: int, hop: int, mels: int, f_min: float, f_max: float) -> None:
+        super().__init__()
+        check_choice("model.frontend.n_fft", n_fft, FFT_SIZES)
+        check_range("model.frontend.hop", hop, max(1, n_fft // 64), n_fft, whole=True)
+        check_range("model.frontend.mels", mels, 4, 512, whole=True)
+        if not 0 <= f_min < f_max <= sample_rate / 2:
+            raise FieldzooError(
+                f"the band of {f_min} to {f_max} Hz must lie below half of model.frontend.sample_rate={sample_rate}"
+            )
+        self.n_fft, self.hop = n_fft, hop
+        self.spectrum = PowerSpectrum(n_fft, int(f_max * n_fft / sample_rate))
+        with warnings.catch_warnings(action="ignore"):  # a band narrower than a bin is merely constant
+            filters = melscale_fbanks(n_fft // 2 + 1, f_min, f_max, mels, sample_rate)
+        self.register_buffer("filters", self.spectrum.arrange(filters), persistent=False)
+
+    def forward(self, waveform: Tensor) -> Tensor:
+        return self.spectrum(frames_of(waveform, self.n_fft, self.hop)) @ self.filters
+
+
+class LogMel(nn.Module):
+    """Three views of the log-mel spectrogram, none of which depends on the recorder's gain.
+
+    They are the change within each band, the whole spectrum, and the band's height, which convolutions and
+    global pooling would otherwise lose.
+    """
+
+    height: Tensor
+
+    def __init__(self, floor: float, resolution: float, hop: int, mels: int, n_fft: int, **band: float) -> None:
+        super().__init__()
+        mels, self.floor = round(mels * resolution), floor
+        self.bands = MelBands(n_fft=n_fft, hop=min(n_fft, round(hop / resolution)), mels=mels, **band)  # type: ignore[arg-type]
+        self.register_buffer("height", torch.linspace(-2, 2, mels), persistent=False)
+
+    def forward(self, waveform: Tensor) -> Tensor:
+        level = (self.bands(waveform) + self.floor).log()
+        band_mean = level.mean(1, keepdim=True)
+        planes = [level - band_mean, (level - band_mean.mean(2, keepdim=True)) * 0.5, self.height.expand_as(level)]
+        return torch.stack(planes, dim=3).permute(0, 3, 1, 2)
+
+
+class Spectrogram(nn.Module):
+    """A pre-emphasised linear spectrogram, resized to a square as for an image classifier."""
+
+    order: Tensor
+
+    def __init__(self, n_fft: int, hop: int, size: int, resolution: float, pre_emphasis: float, **band: float) -> None:
+        super().__init__()
+        check_choice("model.frontend.n_fft", n_fft, FFT_SIZES)
+        check_range("model.frontend.hop", hop, max(1, n_fft // 64), n_fft, whole=True)
+        self.n_fft, self.hop, self.size, self.pre_emphasis = n_fft, hop, round(size * resolution), pre_emphasis
+        low, high = (int(band[edge] * n_fft / band["sample_rate"]) for edge in ("f_min", "f_max"))
+        self.spectrum = PowerSpectrum(n_fft, high)
+        self.register_buffer("order", self.spectrum.arrange(torch.eye(n_fft // 2 + 1)[:, low:high]), persistent=False)
+
+    def forward(self, waveform: Tensor) -> Tensor:
+        waveform = waveform - self.pre_emphasis * F.pad(waveform[:, :-1], (1, 0))
+        level = (self.spectrum(frames_of(waveform, self.n_fft, self.hop)) @ self.order + 1e-6).log()[:, None]
+        level = F.interpolate(level, (self.size, self.size), mode="bilinear")
+        return (level - level.mean((2, 3), keepdim=True)) * 0.3

@@ -1,0 +1,113 @@
+"""A front end and a network, with all that is needed to use them."""
+
+from collections import OrderedDict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from fieldzoo.runtime.errors import check_choice
+from fieldzoo.runtime.images import Letterbox, as_input
+from fieldzoo.runtime.metadata import ModelInfo
+from fieldzoo.runtime.predictor import Predictor, batched
+from fieldzoo.runtime.segments import segment
+from fieldzoo.zoo.detection_objective import Detection
+from fieldzoo.zoo.features import Embedding, Statistics
+from fieldzoo.zoo.frontends import LogMel, Spectrogram
+from fieldzoo.zoo.networks import build_network
+from fieldzoo.zoo.networks.yolov3 import YOLOv3, candidates, decode_boxes
+from fieldzoo.zoo.objectives import Exclusive, Independent, Objective, SquaredTanh
+
+FRONTENDS = {"log_mel": LogMel, "spectrogram": Spectrogram, "statistics": Statistics}
+
+
+@contextmanager
+def evaluating(module: nn.Module) -> Iterator[None]:
+    """Switch to eval mode without gradients, and back to whatever mode each part was in."""
+    modes = [(part, part.training) for part in module.modules()] if module.training else []
+    if modes:
+        module.eval()
+    try:
+        with torch.no_grad():
+            yield
+    finally:
+        for part, mode in modes:
+            part.training = mode
+
+
+class ZooModel(nn.Module, Predictor):
+    """`forward` takes waveforms, images or feature rows, and returns logits."""
+
+    def __init__(self, info: ModelInfo, frontend: nn.Module, network: nn.Module) -> None:
+        super().__init__()
+        self.info, self.frontend, self.network = info, frontend.eval(), network
+
+    def train(self, mode: bool = True) -> "ZooModel":
+        super().train(mode)
+        self.frontend.eval()  # it may hold a frozen backbone
+        return self
+
+    def forward(self, inputs: Tensor) -> Any:
+        return self.network(self.frontend(inputs))
+
+    def scores(self, logits: Any) -> tuple[Tensor, ...]:
+        """Logits -> `(probabilities,)`, or `(boxes, scores)` for a detector."""
+        if isinstance(self.network, YOLOv3):
+            flat = candidates(logits)
+            return decode_boxes(flat, self.network.priors(logits)), flat[..., 4:5].sigmoid() * flat[..., 5:].sigmoid()
+        if self.info.task == "custom":
+            return tuple(logits) if isinstance(logits, list | tuple) else (logits,)
+        return (logits.sigmoid() if self.info.multilabel else logits.softmax(1),)
+
+    def _tensor(self, inputs: np.ndarray) -> Tensor:
+        return torch.tensor(inputs).to(next(self.parameters()))
+
+    def infer(self, inputs: np.ndarray) -> list[np.ndarray]:
+        with evaluating(self):
+            return [output.float().cpu().numpy() for output in self.scores(self(self._tensor(inputs)))]
+
+    def embed(self, source: Any, sample_rate: int | None = None) -> Tensor:
+        """Features before the classifier, one row for each segment, image or table row.
+
+        `source` is what `predict` takes. A tensor without a `sample_rate` is a batch as `forward` takes it.
+        """
+        embedding = nn.Sequential(self.frontend, Embedding(self.network))
+        if isinstance(source, Tensor) and sample_rate is None:
+            return embedding(source)
+        with evaluating(self):
+            inputs = (row for _, item in self.sources(source) for row in self._inputs(item, sample_rate))
+            return torch.cat([embedding(self._tensor(np.stack(batch))) for batch in batched(inputs)])
+
+    def _inputs(self, source: Any, sample_rate: int | None) -> Iterator[np.ndarray]:
+        if self.info.task == "sound":
+            yield from (piece.samples for piece in segment(self.chunks(source, sample_rate), self.info))
+        elif self.info.task == "detection":
+            for frame in self.frames(source):
+                yield as_input(Letterbox(frame.size, self.info.input_shape[-1]).pixels(frame.image)[None])[0]
+        else:
+            yield from self.rows(source)
+
+    def objective(self) -> Objective:
+        check_choice("loss", loss := self.info.recipe["loss"], ["default", "squared_tanh"])
+        if isinstance(self.network, YOLOv3):
+            return Detection(self.network)
+        if self.info.multilabel:
+            return Independent()
+        return SquaredTanh() if loss == "squared_tanh" else Exclusive()
+
+
+def build_frontend(info: ModelInfo, pretrained: bool = False) -> nn.Sequential:
+    """The steps before the network, apart from scaling, which is fitted to data."""
+    steps: OrderedDict[str, nn.Module] = OrderedDict()
+    settings = dict(info.frontend)
+    frozen = settings.pop("frozen", None)
+    if settings:
+        check_choice("model.frontend.kind", kind := settings.pop("kind"), FRONTENDS)
+        with torch.device("cpu"):  # its constants are computed, never loaded
+            steps["sound"] = FRONTENDS[kind](**settings)
+    if frozen:
+        steps["frozen"] = Embedding(build_network(frozen, pretrained))
+    return nn.Sequential(steps).eval()

@@ -1,0 +1,32 @@
+"""A timm backbone over a spectrogram, with a head that pools frequency and time."""
+
+import math
+
+from torch import Tensor, nn
+
+from fieldzoo.runtime.errors import check_choice
+from fieldzoo.zoo.networks import timm_backbone
+
+
+class SpectrogramCNN(nn.Module):
+    def __init__(self, backbone: nn.Module, name: str, classes: int, pooling: str, dropout: float) -> None:
+        super().__init__()
+        self.architecture, self.pooling = name, pooling
+        self.backbone = backbone
+        self.dropout = nn.Dropout(dropout)
+        self.classifier = nn.Linear(backbone.num_features, classes)  # type: ignore[arg-type]
+        nn.init.constant_(self.classifier.bias, -math.log(classes))  # any one class is rare
+
+    def embed(self, spectrogram: Tensor) -> Tensor:
+        """[batch, planes, frames, bands] -> [batch, features]"""
+        maps = self.backbone.forward_features(spectrogram)  # type: ignore[operator]
+        return maps.mean((2, 3)) if self.pooling == "mean" else maps.mean(3).amax(2)
+
+    def forward(self, spectrogram: Tensor) -> Tensor:
+        return self.classifier(self.dropout(self.embed(spectrogram)))
+
+
+def build(inputs: int, classes: int, pretrained: bool, backbone: str, pooling: str, dropout: float) -> SpectrogramCNN:
+    check_choice("model.pooling", pooling, ["mean", "max"])
+    body = timm_backbone(backbone, pretrained, in_chans=inputs, num_classes=0)
+    return SpectrogramCNN(body, body.pretrained_cfg["architecture"], classes, pooling, dropout)

@@ -1,0 +1,58 @@
+"""What a classifier is trained to do. Compression sees a task only through this interface."""
+
+from typing import Any, Protocol
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+
+class Objective(Protocol):
+    def loss(self, outputs: Any, targets: Any) -> Tensor:
+        """The training loss, as a mean over the batch."""
+
+    def sampled_loss(self, outputs: Any) -> Tensor:
+        """The loss against labels drawn from the outputs themselves. Its squared gradient is the Fisher information."""
+
+    def imitation(self, outputs: Any, teacher_outputs: Any) -> Tensor:
+        """The distance from a teacher's outputs."""
+
+
+class Exclusive:
+    """One class for each example. Targets are indices or probabilities."""
+
+    temperature = 2.0
+
+    def loss(self, outputs: Tensor, targets: Tensor) -> Tensor:
+        return F.cross_entropy(outputs.float(), targets)
+
+    def sampled_loss(self, outputs: Tensor) -> Tensor:
+        return self.loss(outputs, torch.multinomial((outputs.detach() / self.temperature).softmax(1), 1)[:, 0])
+
+    def imitation(self, outputs: Tensor, teacher_outputs: Tensor) -> Tensor:
+        student, teacher = ((logits.float() / self.temperature).log_softmax(1) for logits in (outputs, teacher_outputs))
+        return F.kl_div(student, teacher, log_target=True, reduction="batchmean") * self.temperature**2
+
+
+class SquaredTanh(Exclusive):
+    """Classic back-propagation: tanh outputs against one-hot targets."""
+
+    def loss(self, outputs: Tensor, targets: Tensor) -> Tensor:
+        one_hot = targets if targets.ndim == 2 else F.one_hot(targets, outputs.shape[1])
+        return (outputs.float().tanh() - one_hot).square().sum(1).mean()
+
+
+class Independent:
+    """Any number of classes for each example, none included."""
+
+    temperature = 2.0
+
+    def loss(self, outputs: Tensor, targets: Tensor) -> Tensor:
+        return F.binary_cross_entropy_with_logits(outputs.float(), targets) * outputs.shape[1]
+
+    def sampled_loss(self, outputs: Tensor) -> Tensor:
+        return self.loss(outputs, outputs.detach().sigmoid().bernoulli())
+
+    def imitation(self, outputs: Tensor, teacher_outputs: Tensor) -> Tensor:
+        soft = (teacher_outputs.float() / self.temperature).sigmoid()
+        return self.loss(outputs / self.temperature, soft) * self.temperature**2

@@ -1,0 +1,107 @@
+"""The LightningModule that trains any network toward any objective."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from lightning import LightningModule
+from torch import Tensor, nn
+
+from fieldzoo.runtime.errors import FieldzooError, check_choice, check_range
+from fieldzoo.zoo.objectives import Objective
+
+WARM_UP = 0.08  # of all steps
+ADAMW = {"name": "adamw", "lr": 1e-3, "weight_decay": 0.01, "momentum": 0.9, "schedule": "cosine"}
+
+
+class Training(LightningModule):
+    """`prepare` turns a batch's inputs into the network's; `validate` gives the headline metric, higher being better."""
+
+    def __init__(
+        self,
+        network: nn.Module,
+        objective: Objective,
+        optimizer: dict[str, Any],
+        prepare: nn.Module | None = None,
+        validate: Callable[[], float] | None = None,
+        keep_best: bool = False,
+        seed: int = 0,
+    ) -> None:
+        super().__init__()
+        check_choice("optimizer.name", optimizer["name"], ["adamw", "adam", "rmsprop", "sgd"])
+        check_choice("optimizer.schedule", optimizer["schedule"], ["cosine", "constant"])
+        check_range("optimizer.lr", optimizer["lr"], 0)
+        self.network, self.prepare = network.train(), prepare or nn.Identity()
+        self.objective, self.optimizer_settings = objective, optimizer
+        self.validate, self.keep_best, self.seed = validate, keep_best, seed
+        self.history: list[dict[str, float]] = []
+        self._losses: list[float] = []
+        self._best: dict[str, Tensor] = {}
+
+    def loss(self, features: Tensor, targets: Any) -> Tensor:
+        return self.objective.loss(self.network(features), targets)
+
+    def training_step(self, batch: Any) -> Tensor:
+        with torch.no_grad(), torch.autocast(self.device.type, enabled=False):  # a spectrum needs float32
+            features = self.prepare(batch[0])
+        loss = self.loss(features, batch[1])
+        self._losses.append(loss.item())
+        self._refuse_unless(math.isfinite(self._losses[-1]))
+        return loss
+
+    def _refuse_unless(self, finite: bool) -> None:
+        if not finite:
+            raise FieldzooError(
+                f"the loss became NaN or infinite at step {self.global_step}: lower the learning rate. "
+                "Any earlier checkpoint is untouched"
+            )
+
+    def on_train_epoch_start(self) -> None:
+        # Dropout and masks then repeat exactly after a resume.
+        torch.manual_seed(hash((self.seed, self.current_epoch, self.global_rank)) % 2**32)
+
+    def on_train_epoch_end(self) -> None:
+        if not self._losses:
+            return
+        self._refuse_unless(all(bool(tensor.isfinite().all()) for tensor in self.network.state_dict().values()))
+        point = {"loss": sum(self._losses) / len(self._losses)}
+        self._losses.clear()
+        if self.validate:
+            point["validation"] = self.validate()
+            if self.keep_best and all(point["validation"] >= earlier["validation"] for earlier in self.history):
+                self._best = {name: tensor.clone() for name, tensor in self.network.state_dict().items()}
+        self.log_dict(point, prog_bar=True, sync_dist=True)
+        self.history.append({"step": self.global_step, **point})
+
+    def on_fit_end(self) -> None:
+        if self._best:
+            self.network.load_state_dict(self._best)
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        checkpoint.update(history=self.history, best=self._best)
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        self.history, self._best = checkpoint["history"], checkpoint["best"]
+
+    def configure_optimizers(self) -> Any:
+        settings = self.optimizer_settings
+        trained = [parameter for parameter in self.parameters() if parameter.requires_grad]
+        groups = [
+            {"params": [p for p in trained if p.ndim > 1], "weight_decay": settings["weight_decay"]},
+            {"params": [p for p in trained if p.ndim <= 1], "weight_decay": 0},
+        ]
+        kind, arguments = {
+            "adamw": (torch.optim.AdamW, {"fused": True}),
+            "adam": (torch.optim.Adam, {"fused": True}),
+            "rmsprop": (torch.optim.RMSprop, {"alpha": 0.9}),
+            "sgd": (torch.optim.SGD, {"momentum": settings["momentum"]}),
+        }[settings["name"]]
+        optimizer = kind(groups, lr=settings["lr"], **arguments)
+        total = self.trainer.estimated_stepping_batches
+
+        def factor(step: int) -> float:
+            decay = (1 + math.cos(math.pi * step / total)) / 2 if settings["schedule"] == "cosine" else 1
+            return min(1, (step + 1) / (WARM_UP * total)) * decay
+
+        return [optimizer], [{"scheduler": torch.optim.lr_scheduler.LambdaLR(optimizer, factor), "interval": "step"}]
