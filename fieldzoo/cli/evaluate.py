@@ -34,17 +34,15 @@ def run(settings: dict[str, Any]) -> None:
     results["used_for_tuning"] = sum(item.digest in tuned_on for item in items)
 
     print_records("class", results["classes"])
-    print(
-        f"\n{with_interval(results, outcome.metric, 'interval')} on {results['examples']} examples in {results['groups']} groups"
-    )
+    basis = f"{results['examples']} examples in {results['groups']} groups"
+    print(f"\n{with_interval(results, outcome.metric, 'interval')} on {basis}")
     for name in ("macro_auc", "ap50", "count_error"):
         if results.get(name) is not None:
             print(f"{name} {results[name]:.3f}")
     if "events" in results:
         print(f"{with_interval(results, 'event_recall', 'event_recall_interval')} of {results['events']} events")
-        print(
-            f"{with_interval(results, 'false_alarms_per_hour', 'false_alarms_per_hour_interval')} in {results['hours']:.2f} hours"
-        )
+        alarms = with_interval(results, "false_alarms_per_hour", "false_alarms_per_hour_interval")
+        print(f"{alarms} in {results['hours']:.2f} hours")
     if "train" in info.split:
         print(f"Left out {left_out} that the model was trained on.")
     else:

@@ -16,11 +16,30 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from fieldzoo.runtime.errors import FieldzooError
+from fieldzoo.runtime.errors import FieldzooError, check_range
 
 PATHS = {"output", "input", "checkpoint", "pictures", "save_model", "model.weights", "budget.latency_table"}
 PATHS |= {"data.root", "data.classes", "data.unlabelled"}
 TEXTS = {"data.group", "data.folds", "data.features", "data.label_column", "data.path_column"}
+SWITCHES = {
+    "overwrite",
+    "resume",
+    "merge",
+    "keep_best",
+    "pretrained",
+    "flip",
+    "top_view",
+    "true_labels",
+    "remove_blocks",
+}
+# Those that nothing deeper checks: lowest, highest, and whether whole.
+NUMBERS: dict[str, tuple[Any, ...]] = {
+    **dict.fromkeys(["mix", "mask", "shift", "colour", "noise", "dropout", "momentum", "weight_decay"], (0, 1)),
+    **dict.fromkeys(["gain_db", "rotation_degrees", "scale", "denoise", "f_min", "f_max", "inner", "lr"], (0,)),
+    **dict.fromkeys(["workers", "split_seed", "steps", "n_fft", "hop", "mels", "trials"], (0, 2**32, True)),
+    **dict.fromkeys(["max_steps", "max_epochs"], (-1, 2**32, True)),
+    "resolution": (0.1, 4),
+}
 TRAINING_COMMANDS = {"run", "train", "compress", "inspect", "baselines", "probes"}
 
 
@@ -56,12 +75,24 @@ def _as_recorded(override: str) -> str:
     return f"{key}={Path(value).name if key in PATHS else value}"
 
 
+def _check_kinds(values: dict[str, Any], prefix: str = "") -> None:
+    """Catch text where a number or a switch belongs, before any work. `false` as text would count as true."""
+    for name, value in values.items():
+        if isinstance(value, dict):
+            _check_kinds(value, f"{prefix}{name}.")
+        elif name in SWITCHES and not isinstance(value, bool):
+            raise FieldzooError(f"{prefix}{name}={value} must be true or false")
+        elif name in NUMBERS:
+            check_range(f"{prefix}{name}", value, *NUMBERS[name])
+
+
 def _job(command: str, arguments: list[str], config: DictConfig) -> None:
     # DDP starts its other ranks with this very command line.
     sys.argv[1:] = [command, *arguments]
     if missing := sorted(OmegaConf.missing_keys(config)):
         raise FieldzooError(f"{command} needs {' '.join(f'{key}=...' for key in missing)}")
     settings: Any = OmegaConf.to_container(config, resolve=True)
+    _check_kinds(settings)
     state = HydraConfig.get()
     overrides = [
         override for override in state.overrides.task if not override.startswith(("output=", "resume=", "overwrite="))

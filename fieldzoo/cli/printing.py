@@ -44,9 +44,8 @@ def headline(metrics: dict[str, Any]) -> tuple[str, float | None, float | None]:
 def print_result(metrics: dict[str, Any], folder: str) -> None:
     metric, value, spread = headline(metrics)
     if spread is not None:
-        print(
-            f"Cross-validation {metric} {value:.3f} +- {spread:.3f} over {len(metrics['cross_validation']['folds'])} folds."
-        )
+        folds = len(metrics["cross_validation"]["folds"])
+        print(f"Cross-validation {metric} {value:.3f} +- {spread:.3f} over {folds} folds.")
     elif value is not None:
         before = f"; before compression {metrics['before']['value']:.3f}" if "before" in metrics else ""
         print(f"Validation {with_interval(metrics['validation'], metric, 'interval')}{before}.")

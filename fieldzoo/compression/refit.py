@@ -85,7 +85,7 @@ class Refit:
                 teacher(self._inputs)
 
     def __call__(self, student: nn.Module, kept: dict[str, Tensor]) -> None:
-        """One forward pass, which solves each layer just before it runs, on the inputs that the repaired ones give it."""
+        """One forward pass, which solves each layer just before it runs, on what the repaired ones give it."""
         layers: dict[str, Any] = dict(student.named_modules())
 
         def solve(name: str, maps: Tensor) -> None:

@@ -77,7 +77,7 @@ class Structure:
         return [name for name in names_of(self.network, WEIGHTED) if name not in narrowed]
 
     def prune(self, keep: list[np.ndarray], kept: dict[str, Tensor] | None = None) -> None:
-        """Keep the given channels of each group. `kept` follows each layer's surviving outputs in the original's numbering."""
+        """Keep the given channels of each group. `kept` follows which original outputs each layer still has."""
         blocks = [
             group.block for group, channels in zip(self.groups, keep, strict=True) if group.block and not len(channels)
         ]

@@ -75,7 +75,7 @@ def count_parameters(network: nn.Module) -> int:
 
 
 def removable_blocks(network: nn.Module, example: Tensor) -> list[str]:
-    """Residual blocks and squeeze-excite gates: modules that return a multiple of their input once their last layer is silent."""
+    """Residual blocks and gates: modules that return a multiple of their input once their last layer is silent."""
     order: list[str] = []
     inputs: dict[str, Any] = {}
     candidates = [name for name, module in network.named_modules() if name and len(names_of(module, WEIGHTED)) > 1]

@@ -12,7 +12,7 @@ output: null
 checkpoint: null
 seed: 0
 resume: false
-optimizer: {name: adamw, lr: 2e-3, weight_decay: 0.01, momentum: 0.9, schedule: cosine}
+optimizer: {name: adamw, lr: 1.5e-3, weight_decay: 0.01, momentum: 0.9, schedule: cosine}
 loss: default  # or squared_tanh
 keep_best: false  # end with the weights that validated best, and not the last
 search: {method: null, evaluations: 18, low: 1e-4, high: 1.0}  # of an MLP's learning rate: genetic or random

@@ -57,7 +57,7 @@ class _Seeds(Sampler[tuple[int, ...]]):
 
 
 class Data(LightningDataModule, Generic[AnyItem]):
-    """Subclasses read `items` and draw batches. `info` is the model's; where it has no labels yet, it gets them here."""
+    """Subclasses read `items` and draw batches. `info` is the model's; if it has no labels yet, it gets them."""
 
     items: list[AnyItem]
     grouping: str

@@ -3,8 +3,6 @@
 import importlib
 import importlib.util
 import logging
-import os
-import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
@@ -16,7 +14,7 @@ import numpy as np
 import torch
 
 from fieldzoo.export.graph import Graph
-from fieldzoo.runtime.engines import ENGINES
+from fieldzoo.runtime.engines import ENGINES, no_native_chatter
 from fieldzoo.runtime.errors import FieldzooError, check_choice
 from fieldzoo.zoo.model import ZooModel
 
@@ -45,16 +43,15 @@ def _silenced() -> Iterator[None]:
     disabled = logging.root.manager.disable
     handlers = logging.root.handlers[:]
     logging.disable(logging.ERROR)
-    sys.stderr.flush()
-    standard_error, sink = os.dup(2), os.open(os.devnull, os.O_WRONLY)
-    os.dup2(sink, 2)
     try:
-        with warnings.catch_warnings(action="ignore"), redirect_stdout(StringIO()), redirect_stderr(StringIO()):
+        with (
+            no_native_chatter(),
+            warnings.catch_warnings(action="ignore"),
+            redirect_stdout(StringIO()),
+            redirect_stderr(StringIO()),
+        ):
             yield
     finally:
-        os.dup2(standard_error, 2)
-        os.close(standard_error)
-        os.close(sink)
         logging.disable(disabled)
         logging.root.handlers[:] = handlers
 

@@ -92,7 +92,7 @@ def export(
                     )
             if at_least > max_drop:
                 raise FieldzooError(
-                    f"int8 loses {drop:.3f} {outcome.metric}, clearly more than max_drop={max_drop}; nothing was written"
+                    f"int8 loses {drop:.3f} {outcome.metric}, clearly over max_drop={max_drop}; nothing was written"
                 )
         if judge:
             facts |= {"metric": outcome.metric, outcome.metric: outcome.value}

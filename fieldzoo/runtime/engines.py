@@ -1,6 +1,10 @@
 """Run ONNX and TFLite exports."""
 
+import os
+import sys
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +13,20 @@ import numpy as np
 from fieldzoo.runtime.errors import FieldzooError
 from fieldzoo.runtime.metadata import METADATA_KEY, ModelInfo
 from fieldzoo.runtime.predictor import Predictor
+
+
+@contextmanager
+def no_native_chatter() -> Iterator[None]:
+    """Drop what C++ libraries write to standard error, which Python's redirection does not reach."""
+    sys.stderr.flush()
+    standard_error, sink = os.dup(2), os.open(os.devnull, os.O_WRONLY)
+    os.dup2(sink, 2)
+    try:
+        yield
+    finally:
+        os.dup2(standard_error, 2)
+        os.close(standard_error)
+        os.close(sink)
 
 
 class OnnxEngine:
@@ -35,7 +53,8 @@ class TfliteEngine:
 
         self._content, self._threads = content, threads
         self._local = threading.local()  # an interpreter serves one thread at a time
-        self._interpreter()
+        with no_native_chatter():  # the first interpreter announces its delegate
+            self._interpreter()
         model = Model.GetRootAs(content)
         entries = (model.Metadata(index) for index in range(model.MetadataLength()))
         ours = [entry.Buffer() for entry in entries if entry.Name() == METADATA_KEY.encode()]

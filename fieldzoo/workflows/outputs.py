@@ -74,7 +74,8 @@ def set_thresholds(
     plain = [label for label, threshold in zip(model.labels, chosen, strict=True) if threshold is None]
     if plain and model.info.multilabel:
         data.note(
-            f"Fewer than {MIN_EVENTS} validation examples or no hits, so the threshold stays {DEFAULT_THRESHOLD}: {some(plain, 30)}."
+            f"The threshold stays {DEFAULT_THRESHOLD} where validation has fewer than {MIN_EVENTS} examples, "
+            f"or no hit: {some(plain, 30)}."
         )
     default = DEFAULT_THRESHOLD if model.info.multilabel else 0.0
     model.info.thresholds = [default if threshold is None else threshold for threshold in chosen]

@@ -24,7 +24,7 @@ class Detection:
         self._priors: dict[object, Tensor] = {}
 
     def _assign(self, outputs: list[Tensor], targets: Tensor) -> tuple[Tensor, Tensor]:
-        """Give each box to every anchor of about its size, in the cell of its centre: indices of boxes and candidates."""
+        """Pair each box with every anchor of about its size in its centre's cell. Return the indices of both."""
         sizes, centres = targets[:, 4:] - targets[:, 2:4], (targets[:, 4:] + targets[:, 2:4]) / 2
         ratios = (sizes[:, None, None] / self._network.anchors.to(sizes.device)).log().abs().amax(3)  # [boxes, 3, 3]
         limit = ratios.amin((1, 2), keepdim=True).clamp(min=torch.tensor(MAX_ANCHOR_RATIO).log().item())

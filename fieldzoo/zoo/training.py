@@ -8,7 +8,7 @@ import torch
 from lightning import LightningModule
 from torch import Tensor, nn
 
-from fieldzoo.runtime.errors import FieldzooError, check_choice, check_range
+from fieldzoo.runtime.errors import FieldzooError, check_choice
 from fieldzoo.zoo.objectives import Objective
 
 WARM_UP = 0.08  # of all steps
@@ -16,7 +16,7 @@ ADAMW = {"name": "adamw", "lr": 1e-3, "weight_decay": 0.01, "momentum": 0.9, "sc
 
 
 class Training(LightningModule):
-    """`prepare` turns a batch's inputs into the network's; `validate` gives the headline metric, higher being better."""
+    """`prepare` turns a batch's inputs into the network's; `validate` gives a metric of which more is better."""
 
     def __init__(
         self,
@@ -31,7 +31,6 @@ class Training(LightningModule):
         super().__init__()
         check_choice("optimizer.name", optimizer["name"], ["adamw", "adam", "rmsprop", "sgd"])
         check_choice("optimizer.schedule", optimizer["schedule"], ["cosine", "constant"])
-        check_range("optimizer.lr", optimizer["lr"], 0)
         self.network, self.prepare = network.train(), prepare or nn.Identity()
         self.objective, self.optimizer_settings = objective, optimizer
         self.validate, self.keep_best, self.seed = validate, keep_best, seed

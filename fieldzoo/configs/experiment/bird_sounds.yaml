@@ -1,2 +1,2 @@
 # @package _global_
-trainer: {max_steps: 3000}
+trainer: {max_steps: 3500}

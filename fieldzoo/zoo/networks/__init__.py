@@ -13,7 +13,7 @@ SHORT_NAMES = {"mobilenetv2": "mobilenetv2_100.ra_in1k", "efficientnet_b0": "eff
 
 
 def build_network(settings: dict[str, Any], pretrained: bool) -> nn.Module:
-    """`settings` are the `kind`, the numbers of `inputs` (planes or features) and `classes`, and that kind's own arguments."""
+    """`settings` are the `kind`, the numbers of `inputs` (planes or features) and `classes`, and the kind's own."""
     arguments = dict(settings)
     check_choice(
         "model.kind", kind := arguments.pop("kind"), [module.name for module in pkgutil.iter_modules(__path__)]

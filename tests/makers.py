@@ -1,0 +1,121 @@
+"""Generated data and quick settings for the tests."""
+
+import csv
+import json
+import sys
+from pathlib import Path
+
+import av
+import numpy as np
+from PIL import Image, ImageDraw
+
+from fieldzoo.datamodules import open_data
+from fieldzoo.workflows.building import describe_input
+
+COMMAND = str(Path(sys.executable).with_name("fieldzoo"))
+RATE = 16_000
+PITCHES = {"Grünfink 鸟": 1000, "=high <script>": 3000}
+SOUND_TRAINING = [
+    "experiment=pig_sounds",
+    "model.pretrained=false",
+    "model.backbone=test_efficientnet",
+    "model.window_s=1.0",
+    "model.frontend.mels=32",
+    "data.batch_size=16",
+    "data.val_fraction=0.3",
+    "optimizer.lr=0.005",
+    "compression.steps=40",
+    "compression.pruning.rounds=2",
+    "compression.pruning.importance_samples=32",
+    "compression.pruning.refit_samples=128",
+]
+IMAGE_TRAINING = [
+    "experiment=pig_detection",
+    "model.width=0.06",
+    "model.image_size=64",
+    "data.batch_size=8",
+    "data.colour=0.05",
+    "optimizer.lr=0.01",
+    "trainer.max_steps=300",
+    "trainer.precision=32-true",
+    "budget.macs=0.7",
+    "compression.steps=40",
+    "compression.pruning.rounds=1",
+]
+
+
+def tone(pitch, seconds=1.5, rate=RATE, seed=0):
+    """Beeps over faint noise; a pitch of 0 is the noise alone."""
+    time = np.arange(round(seconds * rate)) / rate
+    beeps = np.sin(2 * np.pi * pitch * time) * np.sin(2 * np.pi * 1.5 * time + seed) ** 8
+    return (0.3 * beeps + np.random.default_rng(seed).normal(0, 0.01, len(time))).astype(np.float32)
+
+
+def write_sound(path, samples, rate=RATE, codec="pcm_s16le"):
+    """`samples` is [samples] or [samples, channels]."""
+    samples = np.asarray(samples, np.float32).reshape(len(samples), -1)
+    layout = {1: "mono", 2: "stereo", 4: "quad"}[samples.shape[1]]
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with av.open(str(path), "w") as container:
+        stream = container.add_stream(codec, rate, layout=layout)
+        frame = av.AudioFrame.from_ndarray(samples.reshape(1, -1), format="flt", layout=layout)
+        frame.sample_rate = rate
+        container.mux([*stream.encode(frame), *stream.encode(None)])
+    return path
+
+
+def make_tones(root, count=18):
+    for offset, (label, pitch) in enumerate({**PITCHES, "background": 0}.items()):
+        for number in range(count):
+            write_sound(root / label / f"{number}.wav", tone(pitch * (1 + number / 300), seed=100 * offset + number))
+    return root
+
+
+def scene(seed, size=(96, 64)):
+    """An image with a red and a blue animal, and their corners."""
+    rng = np.random.default_rng(seed)
+    image = Image.fromarray(rng.integers(90, 130, (size[1], size[0], 3), np.uint8))
+    corners = []
+    for side, colour in enumerate(["red", "blue"]):
+        x, y = (side + seed) % 2 * size[0] // 2 + int(rng.integers(2, 16)), int(rng.integers(2, size[1] - 32))
+        corners.append((x, y, x + int(rng.integers(20, 30)), y + int(rng.integers(20, 30))))
+        ImageDraw.Draw(image).rectangle(np.subtract(corners[-1], (0, 0, 1, 1)).tolist(), colour)
+    return image, corners
+
+
+def make_boxes(root, count=48):
+    for folder in ("images", "labels"):
+        (root / folder / "train").mkdir(parents=True)
+    (root / "data.yaml").write_text("train: images/train\nnames:\n  0: sow\n  1: piglet\n")
+    for number in range(count):
+        image, corners = scene(number)
+        name = f"video{number % 6}_{number:04d}"
+        image.save(root / "images" / "train" / f"{name}.png")
+        lines = (
+            f"{kind} {(x1 + x2) / 192} {(y1 + y2) / 128} {(x2 - x1) / 96} {(y2 - y1) / 64}\n"
+            for kind, (x1, y1, x2, y2) in enumerate(corners)
+        )
+        (root / "labels" / "train" / f"{name}.txt").write_text("".join(lines))
+    return root
+
+
+def compose(*overrides):
+    from hydra import compose, initialize_config_module
+    from omegaconf import OmegaConf
+
+    with initialize_config_module("fieldzoo.configs", version_base="1.3"):
+        return OmegaConf.to_container(compose("training", list(overrides)), resolve=True)
+
+
+def read_data(root, experiment="bird_sounds", **changes):
+    settings = compose(f"experiment={experiment}")
+    return open_data(settings["data"] | {"root": str(root)} | changes, describe_input(settings))
+
+
+def rows_of(path):
+    with path.open(encoding="utf-8", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def metrics_of(folder):
+    return json.loads((folder / "metrics.json").read_text(encoding="utf-8"))

@@ -1,0 +1,124 @@
+"""Training that is killed, runs out of disk, diverges, or spreads over processes."""
+
+import os
+import resource
+import signal
+import subprocess
+import time
+
+import pytest
+import torch
+from makers import COMMAND, SOUND_TRAINING, metrics_of, rows_of
+from safetensors.torch import load_file
+
+from fieldzoo.zoo.training import Training
+
+
+@pytest.fixture
+def training(tones):
+    return ["train", *SOUND_TRAINING, "trainer.max_steps=60", "data.batches_per_epoch=10", f"data.root={tones}"]
+
+
+@pytest.fixture
+def compressing(sound_model, tones):
+    return [
+        "compress",
+        f"checkpoint={sound_model}",
+        "compression.steps=60",
+        "data.batches_per_epoch=10",
+        f"data.root={tones}",
+    ]
+
+
+def assert_same_weights(first, second):
+    torch.testing.assert_close(
+        *(load_file(folder / "model.safetensors") for folder in (first, second)), atol=1e-5, rtol=0
+    )
+
+
+@pytest.mark.parametrize(("command", "stop"), [("training", signal.SIGKILL), ("compressing", signal.SIGINT)])
+def test_a_stopped_run_resumes_to_the_same_model(cli, request, tmp_path, command, stop):
+    arguments, broken = request.getfixturevalue(command), tmp_path / "broken"
+    process = subprocess.Popen(
+        [COMMAND, *arguments, f"output={broken}"],
+        stderr=subprocess.PIPE,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a background shell ignores it
+    )
+    while process.poll() is None and not (broken / "last.ckpt").exists():
+        time.sleep(0.01)
+    process.send_signal(stop)
+    assert b"Traceback" not in process.communicate()[1]
+    assert process.returncode and not (broken / "model.safetensors").exists()
+    assert "resume=true" in cli(*arguments, f"output={broken}", fails=True).error
+    assert "differs in its seed" in cli(*arguments, f"output={broken}", "resume=true", "seed=5", fails=True).error
+    cli(*arguments, f"output={broken}", "resume=true")
+    cli(*arguments, f"output={tmp_path}/whole")
+    assert_same_weights(broken, tmp_path / "whole")
+
+
+def after_first_checkpoint(monkeypatch, sabotage):
+    start = Training.on_train_epoch_start
+    monkeypatch.setattr(
+        Training, "on_train_epoch_start", lambda self: (self.current_epoch and sabotage(self), start(self))
+    )
+
+
+def test_a_nan_loss_leaves_the_last_good_checkpoint(cli, training, tmp_path, monkeypatch):
+    after_first_checkpoint(monkeypatch, lambda module: module.network.classifier.bias.data.fill_(torch.nan))
+    assert "NaN" in cli(*training, f"output={tmp_path}", fails=True).error
+    checkpoint = torch.load(tmp_path / "last.ckpt")
+    assert checkpoint["global_step"] == 10 and checkpoint["state_dict"]["network.classifier.bias"].isfinite().all()
+
+
+def test_a_full_disk_leaves_the_last_good_checkpoint(cli, training, tmp_path, monkeypatch):
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    after_first_checkpoint(monkeypatch, lambda _: resource.setrlimit(resource.RLIMIT_FSIZE, (500_000, limits[1])))
+    try:
+        error = cli(*training, f"output={tmp_path}", fails=True).error
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert "cannot write" in error and torch.load(tmp_path / "last.ckpt")["global_step"] == 10
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["last.ckpt", "logs"]
+
+
+def test_spawned_workers_give_the_same_model(cli, training, tmp_path):
+    cli(*training, f"output={tmp_path}/alone")
+    subprocess.run([COMMAND, *training, "data.workers=1", f"output={tmp_path}/helped"], check=True, timeout=200)
+    assert_same_weights(tmp_path / "alone", tmp_path / "helped")
+
+
+@pytest.mark.parametrize("command", ["training", "compressing"])
+def test_two_processes_write_one_model(request, tmp_path, command):
+    arguments = [*request.getfixturevalue(command), "trainer=ddp", "trainer.accelerator=cpu", "output=site (2)"]
+    subprocess.run([COMMAND, *arguments], check=True, timeout=200, cwd=tmp_path)
+    (folder,) = tmp_path.iterdir()
+    assert sorted(path.name for path in folder.iterdir()) == [
+        "logs",
+        "metrics.json",
+        "model.safetensors",
+        "report.html",
+    ]
+    assert metrics_of(folder)["validation"]["macro_ap"] > 0.8
+
+
+def test_a_sweep_on_a_local_ray_cluster(tones, tmp_path):
+    pytest.importorskip("hydra_plugins.hydra_ray_launcher")
+    ray = [
+        "hydra/launcher=ray",
+        "+hydra.launcher.ray.init.include_dashboard=false",
+        "+hydra.launcher.ray.init._node_ip_address=127.0.0.1",
+    ]
+    sweep = ["experiment=wheat_impacts", "trainer.max_steps=50", "seed=0,1", f"data.root={tones}", f"output={tmp_path}"]
+    subprocess.run(
+        [COMMAND, "train", "--multirun", *ray, *sweep],
+        check=True,
+        timeout=200,
+        env=os.environ | {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"},
+    )
+    assert [row["overrides"] for row in rows_of(tmp_path / "summary.csv")] == ["seed=0", "seed=1"]
+
+
+def test_tensorboard_by_override(cli, training, tmp_path):
+    pytest.importorskip("tensorboard")
+    cli(*training, "trainer.logger=tensorboard", f"output={tmp_path}")
+    assert list(tmp_path.rglob("events.out.tfevents.*"))
