@@ -80,6 +80,10 @@ def test_residual_blocks_and_gates_are_found_without_their_names():
     assert set(removable_blocks(model, images()[0])) == expected
 
 
+def test_only_the_classifier_of_mobilenet_is_left_whole():
+    assert Structure(network("mobilenetv2_035"), images()[0]).whole_layers() == ["classifier"]
+
+
 def test_importance_is_the_squared_gradient_of_each_gate():
     torch.manual_seed(0)
     model = nn.Sequential(nn.Linear(4, 6), nn.Tanh(), nn.Linear(6, 3))
@@ -160,7 +164,8 @@ def test_resnet18_is_untouched_and_its_result_reloads_and_exports(tmp_path):
     result.save(tmp_path / "small.safetensors")
     script = (
         "import timm, torch; from fieldzoo.compression import load;"
-        "print(load('small.safetensors', timm.create_model('resnet18', num_classes=5))(torch.ones(1, 3, 32, 32)).sum().item())"
+        "model = load('small.safetensors', timm.create_model('resnet18', num_classes=5));"
+        "print(model(torch.ones(1, 3, 32, 32)).sum().item())"
     )
     printed = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, check=True).stdout
     expected = result.model(torch.ones(1, 3, 32, 32)).sum().item()

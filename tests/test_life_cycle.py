@@ -117,7 +117,7 @@ def test_compress_then_fine_tune_the_pruned_shape(cli, sound_model, tones, tmp_p
     for label, pitch in {"a": 500, "b": 2000, "c": 6000}.items():
         for seed in range(4):
             write_sound(tmp_path / f"new/{label}/{seed}.wav", tone(pitch, seed=seed))
-    for extra in (["trainer.max_steps=60"], ["experiment=few_clips", "model=frozen_mlp"]):
+    for extra in (["trainer.max_steps=60"], ["experiment=few_clips"]):
         cli(
             "train",
             f"checkpoint={tmp_path}/small",

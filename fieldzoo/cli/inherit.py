@@ -46,6 +46,24 @@ def require(settings: dict[str, Any], *names: str) -> None:
         raise FieldzooError(f"this command needs {' '.join(missing)}")
 
 
+def refuse_unused(settings: dict[str, Any], sections: set[str], why: str) -> None:
+    """The commands that train share one config, and none may pass over a setting in silence."""
+    if unused := [key for key in settings["chosen"] if key.split(".")[0] in sections]:
+        raise FieldzooError(f"{unused[0]}= would have no effect: {why}")
+
+
+def starting_point(settings: dict[str, Any]) -> tuple["ZooModel | None", dict[str, Any]]:
+    """The model to fine-tune, if any, and the settings to train with."""
+    from fieldzoo.datamodules.demo import with_generated_data
+
+    require(settings, "output")
+    if not settings["checkpoint"]:
+        return None, with_generated_data(settings)
+    if "frozen" not in settings["model"]:
+        refuse_unused(settings, {"model", "backbone"}, "the network is that of checkpoint=")
+    return open_model_file(settings)
+
+
 def refuse_ddp(settings: dict[str, Any], what: str) -> None:
     """Lightning starts the other ranks once, so they cannot follow a second training."""
     if settings["trainer"]["devices"] != 1 or settings["trainer"]["num_nodes"] != 1:

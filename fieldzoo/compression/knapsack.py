@@ -5,7 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.optimize import Bounds, LinearConstraint, milp
 
+from fieldzoo.runtime.engines import no_native_chatter
 
+
+@no_native_chatter(1)  # HiGHS prints a debugging line now and then
 def solve(losses: Sequence[np.ndarray], costs: Sequence[np.ndarray], capacities: np.ndarray) -> list[int] | None:
     """`losses[g]` is `[options]` and `costs[g]` is `[options, capacities]`. Return each group's option, or None.
 

@@ -41,7 +41,7 @@ class Structure:
         with warnings.catch_warnings(action="ignore"), torch.enable_grad():
             self._graph = tp.DependencyGraph().build_dependency(network, example_inputs=self.example, verbose=False)
             for found in self._graph.get_all_groups(root_module_types=WEIGHTED):
-                if (group := self._describe(found)) and group.root not in whole:
+                if (group := self._describe(found)) and whole.isdisjoint(group.outputs):
                     self.groups.append(group)
         for block in removable_blocks(network, self.example) if remove_blocks else []:
             inside = [g for g in self.groups if all(within(name, block) for name in (*g.outputs, *g.inputs))]
@@ -69,8 +69,8 @@ class Structure:
                 return None
             side = group.outputs if is_output or not is_dense(module) else group.inputs
             side[self._names[module]] = list(item.idxs), list(item.root_idxs)
-        made_here = [name for name in group.outputs if is_dense(self.network.get_submodule(name))]
-        return group if group.inputs and group.root in made_here else None
+        is_made_here = any(is_dense(self.network.get_submodule(name)) for name in group.outputs)
+        return group if group.inputs and is_made_here else None
 
     def whole_layers(self) -> list[str]:
         narrowed = {name for group in self.groups for name in group.outputs}

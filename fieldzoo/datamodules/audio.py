@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor, nn
 
 from fieldzoo.datamodules import demo
 from fieldzoo.datamodules.base import Batch, Data, cache_folder
@@ -224,21 +223,3 @@ class AudioData(Data[Recording]):
     def draw(self, rng: np.random.Generator, augment: bool = True) -> Batch:
         samples, targets = zip(*(self._example(rng, augment) for _ in range(self.settings["batch_size"])), strict=True)
         return torch.from_numpy(np.array(samples, np.float32)), torch.from_numpy(np.array(targets, np.float32))
-
-
-class Masks(nn.Module):
-    """Blank a random stretch of time and of frequency, each up to `fraction`, in the first plane of each picture."""
-
-    def __init__(self, fraction: float) -> None:
-        super().__init__()
-        self.fraction = fraction
-
-    def forward(self, pictures: Tensor) -> Tensor:
-        if not self.fraction or pictures.ndim != 4:
-            return pictures
-        for axis, size in enumerate(pictures.shape[2:]):
-            width, place = torch.rand(2, len(pictures), 1, device=pictures.device)
-            width = width * self.fraction
-            offset = torch.arange(size, device=pictures.device) / size - place * (1 - width)
-            pictures[:, 0] *= ((offset < 0) | (offset >= width)).unsqueeze(2 - axis)
-        return pictures

@@ -16,16 +16,17 @@ from fieldzoo.runtime.predictor import Predictor
 
 
 @contextmanager
-def no_native_chatter() -> Iterator[None]:
-    """Drop what C++ libraries write to standard error, which Python's redirection does not reach."""
+def no_native_chatter(descriptor: int = 2) -> Iterator[None]:
+    """Drop what C++ libraries write to standard error or output, which Python's redirection does not reach."""
+    sys.stdout.flush()
     sys.stderr.flush()
-    standard_error, sink = os.dup(2), os.open(os.devnull, os.O_WRONLY)
-    os.dup2(sink, 2)
+    original, sink = os.dup(descriptor), os.open(os.devnull, os.O_WRONLY)
+    os.dup2(sink, descriptor)
     try:
         yield
     finally:
-        os.dup2(standard_error, 2)
-        os.close(standard_error)
+        os.dup2(original, descriptor)
+        os.close(original)
         os.close(sink)
 
 

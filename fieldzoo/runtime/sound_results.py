@@ -56,7 +56,7 @@ class SoundResults(Results):
                 for record in self._records(file):
                     selection += 1
                     times = [f"{elapsed + time:.6f}" for time in (record.start_s, record.end_s)]
-                    place = [selection, "Spectrogram 1", self.channel or 1, *times, *self.info.band_hz]
+                    place = [selection, "Spectrogram 1", self.channel or 1, *times, *map(float, self.info.band_hz)]
                     rest = [record.label, record.score, source, f"{record.start_s:.6f}", record.clock_time]
                     table.write(_tab_separated(place + rest))
                 elapsed += self._seconds(file)

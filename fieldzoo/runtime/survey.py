@@ -84,10 +84,13 @@ class Survey:
         if model.info.task == "sound":
 
             def counted() -> Iterator[np.ndarray]:
-                for chunk in model.chunks(file, channel=self.channel):
-                    summary["analysed"] += len(chunk)
-                    summary["flat"] += len(chunk) * is_flat(chunk)
-                    yield chunk
+                try:
+                    for chunk in model.chunks(file, channel=self.channel):
+                        summary["analysed"] += len(chunk)
+                        summary["flat"] += len(chunk) * is_flat(chunk)
+                        yield chunk
+                except FieldzooError as error:  # ending the stream here gets its last partial window scored
+                    summary["problem"] = str(error)
 
             yield from spread(model.score_segments, batched(segment(counted(), model.info, model.hop(self.overlap_s))))
         elif model.info.task == "detection":

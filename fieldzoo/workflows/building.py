@@ -12,8 +12,8 @@ from torch import Tensor, nn
 
 from fieldzoo.compression.structure import narrow
 from fieldzoo.compression.tracing import WEIGHTED, names_of
-from fieldzoo.datamodules.audio import Masks
 from fieldzoo.datamodules.base import Batch, Data
+from fieldzoo.datamodules.distortion import Distortion
 from fieldzoo.datamodules.images import ImageData
 from fieldzoo.runtime.audio import MAX_RATE, MIN_RATE
 from fieldzoo.runtime.errors import FieldzooError, check_choice, check_range
@@ -67,7 +67,9 @@ class Feed:
     def __init__(self, frontend: nn.Sequential, data: Data[Any], precompute: bool) -> None:
         """With `precompute`, features are made once: an MLP trains far faster than its front end runs."""
         self.data, self.draw = data, data.draw
-        self.prepare: nn.Module = nn.Sequential(frontend, Masks(data.settings.get("mask", 0)))
+        self.prepare: nn.Module = nn.Sequential(
+            frontend, Distortion(data.settings.get("warp", 0), data.settings.get("mask", 0))
+        )
         if precompute:
             unscaled = frontend[:-1] if hasattr(frontend, "scale") else frontend
             owners, features, targets = [], [], []
@@ -116,8 +118,8 @@ def new_model(settings: dict[str, Any], data: Data[Any], source: ZooModel | None
     """`settings` are the model's. A `source` becomes the frozen backbone."""
     info, pretrained = data.info, settings.get("pretrained", False)
     if source:
-        if hasattr(source.frontend, "scale") or info.task != "sound" or "frozen" not in settings:
-            raise FieldzooError("with checkpoint=, the only other model= is frozen_mlp, on a convolutional sound model")
+        if hasattr(source.frontend, "scale") or info.task != "sound":
+            raise FieldzooError("only a convolutional sound model can be a frozen backbone")
         frontend = deepcopy(source.frontend)
         frontend.add_module("frozen", Embedding(deepcopy(source.network)))
         info.frontend["frozen"] = source.info.network | {"classes": len(source.labels)}

@@ -133,5 +133,8 @@ def fit(module: Training, loader: Any, settings: dict[str, Any], workspace: Work
             trainer = Trainer(enable_checkpointing=workspace is not None, **arguments)  # type: ignore[arg-type]
         except (MisconfigurationException, TypeError, ValueError) as error:
             raise FieldzooError(f"trainer: {error}") from error
-        trainer.fit(module, loader, ckpt_path=resume_from)
+        try:
+            trainer.fit(module, loader, ckpt_path=resume_from)
+        except SystemExit:  # how Lightning answers Ctrl-C and SIGTERM, the latter with the status of success
+            raise KeyboardInterrupt from None
     module.cpu().eval()

@@ -7,6 +7,7 @@ multilabel: auto  # independent scores wherever there is background, or more tha
 channel: null
 unlabelled: null  # a folder of further recordings for distillation
 mix: 0.7
+warp: 0.2
 mask: 0.15
 gain_db: 14
 synthetic_background: true

@@ -1,0 +1,130 @@
+"""Pig sounds, wheat impacts and music, each on the public data that stands in for it, and the pig-call features."""
+
+import json
+import statistics
+import time
+from pathlib import Path
+
+import numpy as np
+import torch
+from common import exported, made, metrics_of, parser, report
+
+import fieldzoo
+from fieldzoo.runtime.timing import best_times_ms
+from fieldzoo.workflows.exporting import split_data
+
+
+def folds(folder: Path) -> dict[str, float]:
+    result = metrics_of(folder)["cross_validation"]
+    seconds = [metrics_of(fold)["seconds"] for fold in folder.glob("fold-*")]
+    return {"accuracy": result["mean"], "spread": result["spread"], "fit_s": statistics.fmean(seconds)}
+
+
+def baselines(path: Path, *arguments: str) -> dict[str, dict[str, float]]:
+    results = json.loads(made(path, "baselines", *arguments).read_text())
+    return {name: {"accuracy": r["mean"], "spread": r["spread"], "fit_s": r["fit_s"]} for name, r in results.items()}
+
+
+def esc10(data: Path, work: Path) -> dict:
+    arguments = ["experiment=pig_sounds", f"data.root={data}", "data.folds=fold"]
+    folder = made(work, "run", *arguments, "format=onnx")
+    before = [metrics_of(fold)["before"]["value"] for fold in folder.glob("fold-*")]
+    records = {
+        "trained": {"accuracy": statistics.fmean(before), "spread": statistics.stdev(before)},
+        "compressed": folds(folder),
+    }
+    # One step is enough to time the paper's network.
+    paper = made(
+        work / "paper",
+        "train",
+        "experiment=pig_sounds_paper",
+        arguments[1],
+        "trainer.max_steps=1",
+        "data.val_fraction=0",
+    )
+    for format in ("onnx", "tflite"):
+        models = {"paper": paper, "compressed": folder / "fold-1"}
+        models = {name: fieldzoo.load(exported(path, format)) for name, path in models.items()}
+        noise = np.random.default_rng(0).normal(0, 0.05, (1, 40_000)).astype(np.float32)
+        times = best_times_ms(
+            {name: lambda m=m: m.infer(noise[:, : m.info.window_samples]) for name, m in models.items()}, 2
+        )
+        for name, milliseconds in times.items():
+            records.setdefault(name, {}).update(
+                {f"{format}_ms": milliseconds, f"{format}_speedup": times["paper"] / milliseconds}
+            )
+    return records | baselines(work / "baselines.json", *arguments)
+
+
+def knocks(data: Path, work: Path) -> dict:
+    arguments = [f"data.root={data}", "data.folds=5"]
+    records = {
+        name: folds(made(work / name, "train", f"experiment={name}", *arguments))
+        for name in ("wheat_impacts", "wheat_impacts_paper")
+    }
+    for format in ("onnx", "tflite"):
+        records["wheat_impacts"][f"{format}_kb"] = exported(work / "wheat_impacts/fold-1", format).stat().st_size / 1e3
+    return records | baselines(work / "baselines.json", "experiment=wheat_impacts", *arguments)
+
+
+def hidden_markov(data: Path, trained: Path) -> dict[str, float]:
+    """A four-state Gaussian HMM for each genre, over MFCC frames, on the network's folds."""
+    from hmmlearn.hmm import GaussianHMM
+
+    accuracies, seconds = [], []
+    for fold in sorted(trained.glob("fold-*")):
+        model = fieldzoo.load(fold)
+        split, sound = split_data(model, model.info.data | {"root": str(data)}), model.frontend.sound
+        frames = {}
+        for item, (clip,) in split.clips.items():
+            waveform = torch.from_numpy(clip.read(0, clip.end))[None]
+            frames[item] = ((sound.bands(waveform) + 1e-7).log() @ sound.dct)[0].numpy()
+        started, genres = time.perf_counter(), {}
+        for label in model.labels:
+            own = [frames[item] for item in split.training if label in item.labels]
+            genres[label] = GaussianHMM(4, n_iter=10, random_state=0).fit(np.concatenate(own), list(map(len, own)))
+        seconds.append(time.perf_counter() - started)
+        accuracies.append(
+            np.mean([max(genres, key=lambda g: genres[g].score(frames[i])) in i.labels for i in split.validation])
+        )
+    return {
+        "accuracy": statistics.fmean(accuracies),
+        "spread": float(np.std(accuracies, ddof=1)),
+        "fit_s": statistics.fmean(seconds),
+    }
+
+
+def music(data: Path, work: Path) -> dict:
+    arguments = [f"data.root={data}", "data.folds=5"]
+    variants = {
+        "genetic search": ["experiment=music_genres"],
+        "random search": ["experiment=music_genres", "search.method=random"],
+        "fixed rate": ["experiment=music_genres", "search.method=null"],
+        "paper's recipe": ["experiment=music_genres_paper"],
+    }
+    records = {
+        name: folds(made(work / name.split()[0].strip("'s"), "train", *extra, *arguments))
+        for name, extra in variants.items()
+    }
+    records["hmm"] = hidden_markov(data, work / "fixed")
+    return records | baselines(work / "baselines.json", "experiment=music_genres", *arguments)
+
+
+def pig_calls(data: Path, work: Path) -> dict:
+    arguments = [
+        "experiment=feature_table",
+        f"data.root={data}",
+        "data.label_column=Valence",
+        "data.features=F0Mean:LPC6",
+    ]
+    arguments += ["data.group=Recording Team", "data.folds=6"]
+    return {"mlp": folds(made(work / "mlp", "train", *arguments))} | baselines(work / "baselines.json", *arguments)
+
+
+if __name__ == "__main__":
+    benchmarks = {"esc10": esc10, "knocks": knocks, "music": music, "pig-calls": pig_calls}
+    arguments = parser(__doc__)
+    arguments.add_argument("sets", nargs="+", choices=benchmarks)
+    options = arguments.parse_args()
+    for name in options.sets:
+        report(options.work / f"{name}.json", benchmarks[name](options.data / name, options.work / name))
