@@ -15,12 +15,12 @@ from fieldzoo.runtime.images import Letterbox, as_input, read_image
 from fieldzoo.runtime.timing import best_times_ms
 from fieldzoo.zoo.networks import yolov3
 
-TOP_VIEW = "data.top_view=true"
+# Runs of a thousand frames, so that validation takes a sixth of the three videos and not a third.
+GROUPS = r"data.group=^.+_\d{3}"
 FULL_WIDTH = [
     "model.width=1",
     "model.image_size=128",
     "trainer.max_steps=1000",
-    "data.batch_size=8",
     "optimizer.lr=5e-4",
 ]
 
@@ -59,8 +59,8 @@ def main() -> None:
     options = arguments.parse_args()
     data, work = options.data / "pigs", options.work / "pigs"
     root = f"data.root={data}"
-    full = made(work / "full", "train", "experiment=pig_detection", root, TOP_VIEW, *FULL_WIDTH)
-    teacher = made(work / "teacher", "train", "experiment=pig_detection", root, TOP_VIEW)
+    full = made(work / "full", "train", "experiment=pig_detection", root, GROUPS, *FULL_WIDTH)
+    teacher = made(work / "teacher", "train", "experiment=pig_detection", root, GROUPS)
     small = made(work / "small", "compress", f"checkpoint={teacher}", root)
     files = {"full width": full / "model.safetensors", "default": teacher / "model.safetensors"}
     for format in ("onnx", "tflite"):

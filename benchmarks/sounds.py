@@ -3,6 +3,7 @@
 import json
 import statistics
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -47,7 +48,7 @@ def esc10(data: Path, work: Path) -> dict:
         models = {name: fieldzoo.load(exported(path, format)) for name, path in models.items()}
         noise = np.random.default_rng(0).normal(0, 0.05, (1, 40_000)).astype(np.float32)
         times = best_times_ms(
-            {name: lambda m=m: m.infer(noise[:, : m.info.window_samples]) for name, m in models.items()}, 2
+            {name: partial(m.infer, noise[:, : m.info.window_samples]) for name, m in models.items()}, 2
         )
         for name, milliseconds in times.items():
             records.setdefault(name, {}).update(

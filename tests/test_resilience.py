@@ -39,11 +39,9 @@ def assert_same_weights(first, second):
 @pytest.mark.parametrize(("command", "stop"), [("training", signal.SIGKILL), ("compressing", signal.SIGINT)])
 def test_a_stopped_run_resumes_to_the_same_model(cli, request, tmp_path, command, stop):
     arguments, broken = request.getfixturevalue(command), tmp_path / "broken"
-    process = subprocess.Popen(
-        [COMMAND, *arguments, f"output={broken}"],
-        stderr=subprocess.PIPE,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a background shell ignores it
-    )
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)  # a child would inherit a shell's ignoring it
+    process = subprocess.Popen([COMMAND, *arguments, f"output={broken}"], stderr=subprocess.PIPE)
+    signal.signal(signal.SIGINT, handler)
     while process.poll() is None and not (broken / "last.ckpt").exists():
         time.sleep(0.01)
     process.send_signal(stop)

@@ -30,7 +30,7 @@ def run(settings: dict[str, Any]) -> None:
         set_thresholds(model, outcome, data, settings["false_alarms_per_hour"])
         info.split["validation"] = sorted({*info.split.get("validation", ()), *(item.digest for item in items)})
     tuned_on = set(info.split.get("validation", ()))
-    results = outcome.summary(info.thresholds) | {"left_out": left_out, "grouping": data.grouping}
+    results: dict[str, Any] = outcome.summary(info.thresholds) | {"left_out": left_out, "grouping": data.grouping}
     results["used_for_tuning"] = sum(item.digest in tuned_on for item in items)
 
     print_records("class", results["classes"])

@@ -47,8 +47,8 @@ def _endless(loader: Iterable[Any]) -> Iterator[tuple[Tensor, Any]]:
     while True:
         batch = None
         for batch in loader:
-            inputs, targets, *_ = (batch, None) if isinstance(batch, Tensor) else (*batch, None)
-            yield inputs.cpu(), targets
+            parts: Any = [batch, None] if isinstance(batch, Tensor) else [*batch, None]
+            yield parts[0].cpu(), parts[1]
         if batch is None:
             raise FieldzooError("the loader gave no batches; it must be one that can be iterated more than once")
 

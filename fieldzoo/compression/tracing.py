@@ -24,7 +24,7 @@ def hooked(handles: Iterable[RemovableHandle]) -> Iterator[None]:
             handle.remove()
 
 
-def watching(network: nn.Module, names: Iterable[str], see: Callable[[str, Tensor, Any], Any]) -> Any:
+def watching(network: nn.Module, names: Iterable[str], see: Callable[[str, Any, Any], Any]) -> Any:
     """Within the block, call `see(name, input, output)` after each named module runs."""
     return hooked(
         network.get_submodule(name).register_forward_hook(

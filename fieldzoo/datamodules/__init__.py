@@ -9,8 +9,10 @@ from fieldzoo.datamodules.table import TableData
 from fieldzoo.runtime.errors import FieldzooError
 from fieldzoo.runtime.metadata import ModelInfo
 
+DATAMODULES: dict[str, type[Data[Any]]] = {"sound": AudioData, "table": TableData, "detection": ImageData}
+
 
 def open_data(settings: dict[str, Any], info: ModelInfo) -> Data[Any]:
     if settings.get("task") != info.task:
         raise FieldzooError(f"a {info.task} model cannot use {settings.get('task', 'any')} data")
-    return {"sound": AudioData, "table": TableData, "detection": ImageData}[info.task](settings, info)
+    return DATAMODULES[info.task](settings, info)

@@ -52,7 +52,7 @@ class _Seeds(Sampler[tuple[int, ...]]):
 
     def __iter__(self) -> Iterator[tuple[int, ...]]:
         rank = torch.distributed.get_rank() if torch.distributed.is_initialized() else 0
-        for step in range(self.length):  # read late, because Lightning sets a resumed epoch after it starts iterating
+        for step in range(self.length):
             yield self.seed, rank, self.epoch, step
 
 

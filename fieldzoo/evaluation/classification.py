@@ -70,8 +70,8 @@ class ClassOutcome(Outcome):
             for label, count in zip(labels, counts, strict=True)
         }
         if not self.info.multilabel:
-            pair = (torch.from_numpy(array.argmax(axis=1)) for array in (self.scores, self.truth))
-            return {"classes": classes, "confusion": multiclass_confusion_matrix(*pair, len(labels)).tolist()}
+            said, true = (torch.from_numpy(array.argmax(axis=1)) for array in (self.scores, self.truth))
+            return {"classes": classes, "confusion": multiclass_confusion_matrix(said, true, len(labels)).tolist()}
         for index, label in enumerate(labels):
             scores, truth = self.scores[:, [index]], self.truth[:, [index]]
             ap = float(_per_class(multilabel_average_precision, scores, truth)[0]) if truth.any() else None

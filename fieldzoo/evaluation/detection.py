@@ -51,7 +51,8 @@ class DetectionOutcome(Outcome):
         for picture in pictures:
             # Cut back out of its cached square, the image is letterboxed again to the very same pixels.
             place = Letterbox(picture.size, data.side)
-            image = Image.fromarray(data.pixels(picture)).crop((*place.corner, *np.add(place.corner, place.fitted)))
+            (left, top), (width, height) = place.corner, place.fitted
+            image = Image.fromarray(data.pixels(picture)[top : top + height, left : left + width])
             self._found.append(model.detect(Frame(0, 0, image, picture.size), LOWEST_SCORE)[:100])
         # [detections, 4]: image, class, score, IoU of its match
         self._all = np.concatenate(

@@ -42,7 +42,7 @@ class SoundOutcome(ClassOutcome):
         scores, truth, unit = [], [], UNIT_S * info.sample_rate
         for clip, windows in self._windows.items():
             is_long = clip.is_annotated and info.multilabel and clip.end - clip.start > 2 * unit
-            edges = np.flatnonzero(np.diff((windows[:, 0] - clip.start) // unit)) + 1 if is_long else []
+            edges: Any = np.flatnonzero(np.diff((windows[:, 0] - clip.start) // unit)) + 1 if is_long else []
             for part in np.split(windows, edges):
                 start, end = (int(part[0, 0]), int(part[-1, 1])) if is_long else (clip.start, clip.end)
                 self._units.append((clip, start, end))

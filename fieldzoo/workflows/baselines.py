@@ -34,7 +34,9 @@ class Baseline(Predictor):
         self._extract: torch.nn.Module = torch.nn.Identity()
         if isinstance(data, AudioData):
             spectrum = {name: self.info.frontend[name] for name in ("sample_rate", "n_fft", "hop", "f_min", "f_max")}
-            self._extract = Statistics(["energy", "spectral", "mfcc"], mfccs=20, denoise=0, mels=40, **spectrum)
+            self._extract = Statistics(
+                ["energy", "spectral", "mfcc"], mfccs=20, denoise=0, lags=[1], mels=40, **spectrum
+            )
         features, targets = [], []
         for batch in batched(data.examples(data.training), 32):
             features.append(self._extract(torch.from_numpy(np.stack([inputs for _, inputs, _ in batch]))))

@@ -60,7 +60,7 @@ def _search_rate(model: ZooModel, feed: Feed, settings: dict[str, Any]) -> list[
 
 
 def train(settings: dict[str, Any], source: ZooModel | None = None, fold: str | None = None) -> dict[str, Any] | None:
-    """Return the metrics, on the main process. `source` is fine-tuned, or frozen under an MLP if the model config says so."""
+    """Return the metrics, on the main process. `source` is fine-tuned, or frozen if the model config says so."""
     started = time.monotonic()
     folder = claim_folder(settings, [Path(settings["checkpoint"])] if source else [])
     seed_everything(settings["seed"])

@@ -17,16 +17,18 @@ def _spread(values: Tensor) -> Tensor:
 
 
 class Statistics(nn.Module):
-    """[batch, samples] -> [batch, features]: the mean, spread and rate of change of measures taken in each frame."""
+    """[batch, samples] -> [batch, features]: the mean and spread of measures of each frame, and of their changes."""
 
     dct: Tensor
     height: Tensor
 
-    def __init__(self, measures: list[str], mfccs: int, denoise: float, mels: int, **spectrum: int) -> None:
+    def __init__(
+        self, measures: list[str], mfccs: int, denoise: float, lags: list[int], mels: int, **spectrum: int
+    ) -> None:
         super().__init__()
         for measure in measures:
             check_choice("model.frontend.measures", measure, ["energy", "spectral", "mfcc"])
-        self.measures, self.denoise = measures, denoise
+        self.measures, self.denoise, self.lags = measures, denoise, lags
         self.bands = MelBands(mels=mels, **spectrum)
         self.register_buffer("dct", create_dct(mfccs, mels, "ortho").contiguous(), persistent=False)
         self.register_buffer("height", torch.linspace(0, 1, mels), persistent=False)
@@ -57,7 +59,8 @@ class Statistics(nn.Module):
         if "mfcc" in self.measures:
             tracks.append(level @ self.dct)
         track = torch.cat(tracks, dim=2)
-        return torch.cat([track.mean(1), _spread(track), _spread(track[:, 1:] - track[:, :-1])], dim=1)
+        changes = [_spread(track[:, lag:] - track[:, :-lag]).log() for lag in self.lags]
+        return torch.cat([track.mean(1), _spread(track).log(), *changes], dim=1)
 
 
 class Embedding(nn.Module):

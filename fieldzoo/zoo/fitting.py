@@ -102,7 +102,8 @@ def _logger(name: str, folder: Path) -> Logger:
     check_choice("trainer.logger", name, ["csv", "tensorboard"])
     if name == "tensorboard":
         import_extra("tensorboard", "tensorboard")
-    return (CSVLogger if name == "csv" else TensorBoardLogger)(folder, name="logs")
+        return TensorBoardLogger(folder, name="logs")
+    return CSVLogger(folder, name="logs", flush_logs_every_n_steps=1)
 
 
 def fit(module: Training, loader: Any, settings: dict[str, Any], workspace: Workspace | None = None) -> None:
@@ -115,12 +116,14 @@ def fit(module: Training, loader: Any, settings: dict[str, Any], workspace: Work
             arguments["precision"] = "bf16-mixed" if torch.cuda.is_bf16_supported(False) else "16-mixed"
         else:
             arguments["precision"] = "bf16-mixed" if bfloat16_pays(module.network) else "32-true"
-    logger = arguments.pop("logger", "csv")
+    logger = str(arguments.pop("logger", "csv"))
     arguments = {"enable_progress_bar": False, "enable_model_summary": False, "logger": False} | arguments
     resume_from = None
     if workspace:
         checkpoint = workspace.folder / CHECKPOINT
         resume_from = checkpoint if workspace.resume and checkpoint.exists() else None
+        if resume_from:  # Lightning starts the loader's workers before it restores the epoch
+            loader.sampler.set_epoch(workspace.load_checkpoint(checkpoint)["epoch"] + 1)
         progress = TQDMProgressBar() if sys.stderr.isatty() else _PrintEachEpoch()
         arguments |= {
             "logger": _logger(logger, workspace.folder),

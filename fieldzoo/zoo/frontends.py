@@ -44,19 +44,22 @@ class LogMel(nn.Module):
     global pooling would otherwise lose.
     """
 
+    gains: Tensor
     height: Tensor
 
     def __init__(self, floor: float, resolution: float, hop: int, mels: int, n_fft: int, **band: float) -> None:
         super().__init__()
         mels, self.floor = round(mels * resolution), floor
         self.bands = MelBands(n_fft=n_fft, hop=min(n_fft, round(hop / resolution)), mels=mels, **band)  # type: ignore[arg-type]
-        self.register_buffer("height", torch.linspace(-2, 2, mels), persistent=False)
+        self.register_buffer("gains", torch.tensor([1, 0.5, 0]).view(3, 1, 1), persistent=False)
+        self.register_buffer("height", torch.linspace(-2, 2, mels) * (self.gains == 0), persistent=False)
 
     def forward(self, waveform: Tensor) -> Tensor:
         level = (self.bands(waveform) + self.floor).log()
         band_mean = level.mean(1, keepdim=True)
-        planes = [level - band_mean, (level - band_mean.mean(2, keepdim=True)) * 0.5, self.height.expand_as(level)]
-        return torch.stack(planes, dim=3).permute(0, 3, 1, 2)
+        # Broadcasting makes the planes: stacking whole ones would take as long as the spectrum.
+        means = torch.stack([band_mean, band_mean.mean(2, keepdim=True).expand_as(band_mean), band_mean], dim=1)
+        return (level[:, None] - means) * self.gains + self.height
 
 
 class Spectrogram(nn.Module):

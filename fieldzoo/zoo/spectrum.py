@@ -33,17 +33,19 @@ class PowerSpectrum(nn.Module):
     def __init__(self, n_fft: int, highest_bin: int) -> None:
         super().__init__()
         self.rows = 2 ** (int(math.log2(n_fft)) // 2)
-        self.columns, self.half = n_fft // self.rows, self.rows // 2 + 1
-        low = torch.arange(self.half, dtype=torch.float64)
+        self.columns, self.kept_rows = n_fft // self.rows, self.rows // 2 + 1
+        low = torch.arange(self.kept_rows, dtype=torch.float64)
         angle = -2 * math.pi * low[:, None] * torch.arange(self.rows) / self.rows
-        first = torch.stack([angle.cos(), angle.sin()], dim=1).flatten(0, 1)  # [half * 2, rows]
+        first = torch.stack([angle.cos(), angle.sin()], dim=1).flatten(0, 1)  # [kept_rows * 2, rows]
 
         # Bins above n_fft / 2 mirror those below, and supply the ones that the first product left out.
         reach = min(self.columns // 2, highest_bin // self.rows + 1)
-        bins = low[:, None] + self.rows * torch.arange(-reach, reach)  # [half, 2 * reach]
+        bins = low[:, None] + self.rows * torch.arange(-reach, reach)  # [kept_rows, 2 * reach]
         angle = -2 * math.pi * torch.arange(self.columns)[:, None] * bins[:, None] / n_fft
         cos, sin = angle.cos(), angle.sin()
-        second = torch.cat([torch.cat([cos, sin], 2), torch.cat([-sin, cos], 2)], 1)  # [half, 2 * columns, 4 * reach]
+        second = torch.cat(
+            [torch.cat([cos, sin], 2), torch.cat([-sin, cos], 2)], 1
+        )  # [kept_rows, 2 * columns, 4 * reach]
 
         self.bins: list[int] = bins.abs().flatten().long().tolist()
         self.register_buffer("window", torch.hann_window(n_fft), persistent=False)
@@ -60,8 +62,10 @@ class PowerSpectrum(nn.Module):
         grid = (frames * self.window).reshape(-1, self.rows, self.columns)
         columns = self.first @ grid.transpose(0, 1).reshape(self.rows, -1)
         columns = (
-            columns.reshape(self.half, 2, -1, self.columns).transpose(1, 2).reshape(self.half, -1, 2 * self.columns)
+            columns.reshape(self.kept_rows, 2, -1, self.columns)
+            .transpose(1, 2)
+            .reshape(self.kept_rows, -1, 2 * self.columns)
         )
-        parts = columns @ self.second  # [half, batch * frames, real bins then imaginary bins]
+        parts = columns @ self.second  # [kept_rows, batch * frames, real bins then imaginary bins]
         real, imaginary = (parts * parts).chunk(2, dim=2)
         return (real + imaginary).transpose(0, 1).reshape(-1, count, len(self.bins))

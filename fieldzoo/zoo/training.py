@@ -79,6 +79,12 @@ class Training(LightningModule):
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         checkpoint.update(history=self.history, best=self._best)
+        # Lightning saves before it closes the epoch, and would resume with a stray epoch of one batch.
+        progress = checkpoint["loops"]["fit_loop"]
+        for counts in progress["epoch_progress"].values():
+            counts["completed"] = counts["processed"]
+        batches = progress["epoch_loop.batch_progress"]
+        batches.update(current=dict.fromkeys(batches["current"], 0), is_last_batch=False)
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         self.history, self._best = checkpoint["history"], checkpoint["best"]
@@ -90,12 +96,13 @@ class Training(LightningModule):
             {"params": [p for p in trained if p.ndim > 1], "weight_decay": settings["weight_decay"]},
             {"params": [p for p in trained if p.ndim <= 1], "weight_decay": 0},
         ]
-        kind, arguments = {
+        optimizers: dict[str, tuple[Any, dict[str, Any]]] = {
             "adamw": (torch.optim.AdamW, {"fused": True}),
             "adam": (torch.optim.Adam, {"fused": True}),
             "rmsprop": (torch.optim.RMSprop, {"alpha": 0.9}),
             "sgd": (torch.optim.SGD, {"momentum": settings["momentum"]}),
-        }[settings["name"]]
+        }
+        kind, arguments = optimizers[settings["name"]]
         optimizer = kind(groups, lr=settings["lr"], **arguments)
         total = self.trainer.estimated_stepping_batches
 

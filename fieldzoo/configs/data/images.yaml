@@ -1,10 +1,10 @@
 defaults: [base, _self_]
 task: detection
-batch_size: 16
+batch_size: 8
 flip: true
 top_view: false  # the camera looks straight down, so any way up is natural
 rotation_degrees: 0
-scale: 0.35
-shift: 0.2
-colour: 0.3
+scale: 0.3
+shift: 0.15
+colour: 0.2
 noise: 0.0

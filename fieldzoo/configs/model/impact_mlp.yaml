@@ -17,4 +17,5 @@ frontend:
   f_min: 100
   f_max: 15000
   denoise: 0.5
+  lags: [1]  # in frames, over which changes are measured
   measures: [energy, spectral, mfcc]

@@ -23,6 +23,7 @@ class Residual(nn.Module):
     def __init__(self, channels: int) -> None:
         super().__init__()
         self.branch = nn.Sequential(unit(channels, channels // 2, 1), unit(channels // 2, channels, 3))
+        nn.init.constant_(self.branch.get_parameter("1.1.weight"), 0.1)  # a deep network starts out shallow
 
     def forward(self, maps: Tensor) -> Tensor:
         return maps + self.branch(maps)
