@@ -21,7 +21,7 @@ from fieldzoo.runtime.tables import write_csv
 from fieldzoo.runtime.timing import best_times_ms
 
 BIRDNET_RATE, BIRDNET_WINDOW = 48_000, 144_000
-TINY = ["compression=int8", "budget.macs=0.25", "budget.params=600000"]
+TINY = ["compression=int8", "format=tflite", "precision=int8", "budget.latency_ms=0.33", "budget.size_mb=0.98"]
 
 
 def birdnet_call(path: Path):

@@ -17,6 +17,7 @@ from fieldzoo.zoo.networks import yolov3
 
 # Runs of a thousand frames, so that validation takes a sixth of the three videos and not a third.
 GROUPS = r"data.group=^.+_\d{3}"
+FINE_TUNING = ["data.top_view=true", "data.collage=0.5", "data.scale=0.45", "trainer.max_steps=8000"]
 FULL_WIDTH = [
     "model.width=1",
     "model.image_size=128",
@@ -60,8 +61,9 @@ def main() -> None:
     data, work = options.data / "pigs", options.work / "pigs"
     root = f"data.root={data}"
     full = made(work / "full", "train", "experiment=pig_detection", root, GROUPS, *FULL_WIDTH)
-    teacher = made(work / "teacher", "train", "experiment=pig_detection", root, GROUPS)
-    small = made(work / "small", "compress", f"checkpoint={teacher}", root)
+    teacher = made(work / "teacher", "train", "experiment=pig_detection", root, GROUPS, "data.collage=0")
+    pruned = made(work / "pruned", "compress", f"checkpoint={teacher}", root)
+    small = made(work / "small", "train", f"checkpoint={pruned}", root, *FINE_TUNING)
     files = {"full width": full / "model.safetensors", "default": teacher / "model.safetensors"}
     for format in ("onnx", "tflite"):
         files |= {

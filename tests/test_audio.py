@@ -61,6 +61,10 @@ def test_a_recorder_that_lost_power_loses_no_sound(tmp_path):
     assert np.array_equal(decoded(path), whole)
 
 
+def test_a_few_samples_are_not_lost(tmp_path):
+    assert len(decoded(write_sound(tmp_path / "a.wav", np.full((9, 2), 0.5), 44100))) > 0
+
+
 def test_an_array_is_resampled_like_its_file(tmp_path):
     samples = np.column_stack([tone(900, 3, 48000), tone(2000, 3, 48000)])
     expected = decoded(write_sound(tmp_path / "a.wav", samples, 48000, "pcm_f32le"))

@@ -61,8 +61,8 @@ def test_any_path_passes_through_hydra_unchanged(name):
 def test_a_mistake_gets_one_clear_line(cli, sound_model, tones, tmp_path, monkeypatch, arguments, cause):
     monkeypatch.chdir(tmp_path)
     words = [word.replace("MODEL", str(sound_model)).replace("TONES", str(tones)) for word in arguments.split()]
-    error = cli(*words, fails=True).error
-    assert cause in error and "\n" not in error
+    result = cli(*words, fails=True)
+    assert cause in result.error and "\n" not in result.error and not result.err
     assert not list(tmp_path.iterdir())
 
 

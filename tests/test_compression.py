@@ -16,6 +16,7 @@ from fieldzoo import FieldzooError, compression
 from fieldzoo.compression import Exclusive, Pruning, knapsack
 from fieldzoo.compression.allocation import width_options
 from fieldzoo.compression.cost import WORK, Work, fit_prices
+from fieldzoo.compression.equalisation import equalise
 from fieldzoo.compression.importance import taylor_importance
 from fieldzoo.compression.structure import Structure
 from fieldzoo.compression.tracing import count_macs, count_parameters, removable_blocks
@@ -188,6 +189,19 @@ def test_calibration_clips_a_rare_outlier_but_not_a_full_range():
     values = np.random.default_rng(0).uniform(-1, 1, 3_000_000)
     assert clipped_range(values, (-1, 1)) == pytest.approx((-1, 1))
     assert clipped_range(np.append(values, 5), (-1, 5))[1] < 4
+
+
+@pytest.mark.parametrize("activation", [nn.ReLU, nn.SiLU])
+def test_equalisation_levels_ranges_only_where_outputs_stay_the_same(activation):
+    torch.manual_seed(0)
+    model = nn.Sequential(nn.Conv2d(3, 8, 1), nn.BatchNorm2d(8), activation(), nn.Conv2d(8, 8, 3, groups=8)).eval()
+    model[1].weight.data = torch.logspace(-1, 1, 8)
+    inputs = images()[0]
+    expected = model(inputs)
+    equalise(model, inputs)
+    torch.testing.assert_close(model(inputs), expected, atol=1e-4, rtol=0)
+    peaks = model[:3](inputs).amax((0, 2, 3))
+    assert (peaks.max() / peaks.min() < 1.01) == (activation is nn.ReLU)
 
 
 def test_fast_training_changes_no_gradient():

@@ -10,7 +10,7 @@ import onnx
 import onnxruntime
 import pytest
 import torch
-from makers import PITCHES, RATE, SOUND_TRAINING, compose, metrics_of, rows_of, tone, write_sound
+from makers import PITCHES, RATE, SOUND_TRAINING, compose, metrics_of, rows_of, scene, tone, write_sound
 
 import fieldzoo
 from fieldzoo.export import converter
@@ -108,7 +108,7 @@ def test_tflite_keeps_a_long_label_list(sound_model, tmp_path):
 def test_compress_then_fine_tune_the_pruned_shape(cli, sound_model, tones, tmp_path):
     write_sound(tmp_path / "unlabelled/a.wav", tone(2000, 9))
     arguments = [f"checkpoint={sound_model}", f"data.root={tones}", f"data.unlabelled={tmp_path}/unlabelled"]
-    cli("compress", *arguments, "budget.macs=0.4", f"output={tmp_path}/small")
+    cli("compress", *arguments, "budget.macs=0.4", "compression.pruning.activation=relu", f"output={tmp_path}/small")
     teacher, student = fieldzoo.load(sound_model), fieldzoo.load(tmp_path / "small")
     assert 0.97 * 0.4 <= student.info.macs / teacher.info.macs <= 0.4
     assert student.info.split["validation"] == teacher.info.split["validation"]
@@ -155,6 +155,15 @@ def test_evaluate_leaves_out_what_was_trained_on(cli, sound_model, onnx_model, t
     assert (results["left_out"], results["examples"]) == (split["train"], split["validation"])
     assert "used for tuning" in printed
     assert "does not know" in cli("evaluate", f"checkpoint={onnx_model}", f"data.root={tones}").out
+
+
+def test_a_grouping_for_other_files_does_not_stop_an_entry(cli, tmp_path):
+    (tmp_path / "classes.txt").write_text("pig")
+    (tmp_path / "a.txt").write_text("0 0.5 0.5 0.2 0.2")
+    scene(0)[0].save(tmp_path / "a.png")
+    arguments = ["evaluate", "checkpoint=pigs-yolov3", f"data.root={tmp_path}"]
+    assert "does not fit" in cli(*arguments).err
+    assert "does not match" in cli(*arguments, "data.group=site", fails=True).error
 
 
 def test_evaluate_counts_events_and_sets_thresholds_for_a_false_alarm_rate(cli, sound_model, tmp_path):

@@ -39,6 +39,13 @@ def test_class_folders_hold_no_phantoms_and_lose_nothing(tmp_path):
     assert data.info.multilabel and data.info.has_background
 
 
+def test_labels_that_differ_only_in_case_need_confirming(tmp_path):
+    (recordings(tmp_path, ["a.wav", "b.wav"]) / "list.csv").write_text("path,label\na.wav,owl\nb.wav,Owl")
+    with pytest.raises(FieldzooError, match="look like one label"):
+        read_data(tmp_path, classes=["owl"])
+    assert read_data(tmp_path, classes=["owl", "Owl"]).info.labels == ["owl", "Owl"]
+
+
 def test_train_and_test_folders_are_parts_and_not_classes(tmp_path):
     data = read_data(recordings(tmp_path, ["train/a/1.wav", "train/b/2.wav", "test/a/3.wav"]))
     data.split()

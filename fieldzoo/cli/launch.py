@@ -34,7 +34,9 @@ SWITCHES = {
 }
 # Those that nothing deeper checks: lowest, highest, and whether whole.
 NUMBERS: dict[str, tuple[Any, ...]] = {
-    **dict.fromkeys(["mix", "warp", "mask", "shift", "colour", "noise", "dropout", "momentum", "weight_decay"], (0, 1)),
+    **dict.fromkeys(
+        ["mix", "warp", "collage", "mask", "shift", "colour", "noise", "dropout", "momentum", "weight_decay"], (0, 1)
+    ),
     **dict.fromkeys(["gain_db", "rotation_degrees", "scale", "denoise", "f_min", "f_max", "inner", "lr"], (0,)),
     **dict.fromkeys(["workers", "split_seed", "steps", "n_fft", "hop", "mels", "trials"], (0, 2**32, True)),
     **dict.fromkeys(["max_steps", "max_epochs"], (-1, 2**32, True)),
@@ -140,7 +142,12 @@ def launch(command: str, arguments: list[str]) -> None:
         job = partial(_job, command, [*flags, *overrides])
 
         def task(config: DictConfig) -> None:
-            job(config)
+            try:
+                job(config)
+            except (FieldzooError, OSError) as error:
+                if is_sweep:  # it may be in a launcher's worker, which must not exit
+                    raise
+                sys.exit(f"error: {error}")  # or Hydra would add a line of its own
 
         try:
             hydra.main("pkg://fieldzoo.configs", name, version_base="1.3")(task)()

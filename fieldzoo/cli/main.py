@@ -1,5 +1,6 @@
 """Pick the command, hand the rest to Hydra, and turn expected errors into one line."""
 
+import io
 import logging
 import os
 import sys
@@ -65,6 +66,8 @@ def dispatch(arguments: list[str]) -> None:
 
 def main() -> None:
     _show_warnings_once()
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a label may hold letters that the terminal lacks
+        sys.stdout.reconfigure(errors="replace")
     try:
         dispatch(sys.argv[1:])
     except BrokenPipeError:

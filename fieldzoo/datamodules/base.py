@@ -89,15 +89,27 @@ class Data(LightningDataModule, Generic[AnyItem]):
             self.notes.append(message)
             log.warning(message)
 
+    def _refuse_near_misses(self, found: list[str], named: list[str]) -> None:
+        """`Owl` beside `owl` would silently become a class of its own, or background."""
+        spellings: dict[str, str] = {label.casefold().rstrip("."): label for label in named}
+        for label in found:
+            other = spellings.setdefault(label.casefold().rstrip("."), label)
+            if other != label and label not in named and (other in named or not named):
+                raise FieldzooError(
+                    f"'{label}' and '{other}' look like one label: unify them, or list both in data.classes"
+                )
+
     def settle_labels(self, found: list[str]) -> None:
+        classes = self.settings["classes"]
+        named = self.info.labels or ([] if classes is None else read_classes(classes, self.root))
+        self._refuse_near_misses(found, named)
         if self.info.labels:
             if found and not set(found) & set(self.info.labels):
                 raise FieldzooError(
                     f"the data's labels ({some(found)}) are none of the model's ({some(self.info.labels)})"
                 )
             return
-        classes = self.settings["classes"]
-        self.info.labels = found if classes is None else read_classes(classes, self.root)
+        self.info.labels = found if classes is None else named
         if not self.info.labels:
             raise FieldzooError(f"{self.root} holds no labelled examples")
         if missing := [label for label in self.info.labels if label not in found]:

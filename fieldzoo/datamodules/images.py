@@ -1,6 +1,5 @@
 """The datamodule for detection."""
 
-import math
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -8,18 +7,16 @@ from typing import Any
 
 import numpy as np
 import torch
-from PIL import Image
 from scipy.cluster.vq import kmeans
 
 from fieldzoo.datamodules.base import Batch, Data, cache_folder
 from fieldzoo.datamodules.boxes import Box, BoxReader, Picture
+from fieldzoo.datamodules.image_augmentation import collage, relit, warped
 from fieldzoo.datamodules.items import group_by_path, prepare_all, read_classes
 from fieldzoo.runtime.errors import FieldzooError
 from fieldzoo.runtime.files import atomic
 from fieldzoo.runtime.images import PADDING_GREY, Letterbox, as_input, read_image
 from fieldzoo.runtime.metadata import ModelInfo
-
-MIN_VISIBLE = 0.15  # of a box's area, for it to stay a target after augmentation
 
 
 def _sequence_and_number(path: Path) -> tuple[str, int]:
@@ -47,10 +44,13 @@ class ImageData(Data[Picture]):
             picture.group = _sequence_and_number(picture.path)[0]
         if settings["group"] is not None:
             self.grouping = group_by_path(self.items, reader.root, settings["group"])
-        elif len({picture.group for picture in self.items if picture.part != "test"}) == 1 or any(
-            len({p.part for p in self.items if p.group == group}) > 1 for group in {p.group for p in self.items}
-        ):
+        elif self._has_one_sequence():
             self._group_into_blocks()
+
+    def _has_one_sequence(self) -> bool:
+        """Or has sequences that the data set itself divides between its parts."""
+        places = {(picture.group, picture.part) for picture in self.items}
+        return sum(part != "test" for _, part in places) == 1 or len(places) > len(dict(places))
 
     def _group_into_blocks(self) -> None:
         """One sequence cannot be split by sequence, so it is cut into runs of neighbouring frames."""
@@ -122,40 +122,18 @@ class ImageData(Data[Picture]):
         centres = np.resize(kmeans(sizes, 9, iter=5, seed=0)[0], (9, 2))
         return torch.tensor(np.exp(centres[np.argsort(-centres.sum(axis=1))]), dtype=torch.float32).view(3, 3, 2)
 
-    def _warped(self, pixels: np.ndarray, truth: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-        settings, side = self.settings, self.side
-        angle = math.radians(rng.uniform(-1, 1) * settings["rotation_degrees"])
-        zoom = (1 + settings["scale"]) ** (rng.uniform(-1, 1) + rng.uniform(-0.25, 0.25, 2))
-        flips = np.where(rng.random(2) < [0.5 * settings["flip"], 0.5 * settings["top_view"]], -1, 1)
-        linear = np.array([[math.cos(angle), -math.sin(angle)], [math.sin(angle), math.cos(angle)]]) * zoom * flips
-        if settings["top_view"] and rng.random() < 0.5:
-            linear = linear[::-1]
-        offset = side * (0.5 + rng.uniform(-1, 1, 2) * settings["shift"]) - linear @ [side / 2, side / 2]
-        inverse = np.linalg.inv(linear)
-        coefficients = np.column_stack([inverse, -inverse @ offset]).flatten().tolist()
-        image = Image.fromarray(pixels).transform(
-            (side, side), Image.Transform.AFFINE, coefficients, Image.Resampling.BILINEAR, fillcolor=(PADDING_GREY,) * 3
-        )
-        # An animal is closer to the ellipse in its box than to the box, whose corners would swell under rotation.
-        centres = (truth[:, 1:3] + truth[:, 3:]) / 2 @ linear.T + offset
-        halves = np.sqrt(np.square((truth[:, 3:] - truth[:, 1:3]) / 2) @ np.square(linear).T)
-        corners = np.column_stack([centres - halves, centres + halves]).clip(0, side)
-        sizes = corners[:, 2:] - corners[:, :2]
-        visible = (sizes.prod(axis=1) > MIN_VISIBLE * 4 * halves.prod(axis=1)) & (sizes > 1).all(axis=1)
-        return np.asarray(image), np.column_stack([truth[:, 0], corners])[visible]
-
     def draw(self, rng: np.random.Generator, augment: bool = True) -> Batch:
+        def example() -> tuple[np.ndarray, np.ndarray]:
+            picture = self.training[rng.integers(len(self.training))]
+            plain = self.pixels(picture), self._square_truth(picture)
+            return warped(*plain, self.settings, rng) if augment else plain
+
         images, targets = [], []
-        for position, index in enumerate(rng.integers(len(self.training), size=self.settings["batch_size"])):
-            pixels, truth = self.pixels(self.training[index]), self._square_truth(self.training[index])
-            if augment:
-                pixels, truth = self._warped(pixels, truth, rng)
+        for position in range(self.settings["batch_size"]):
+            pixels, truth = example()
+            if augment and rng.random() < self.settings["collage"]:
+                pixels, truth = collage((pixels, truth), example(), rng)
             images.append(pixels)
             targets.append(np.column_stack([np.full(len(truth), position), truth]))
         batch = torch.from_numpy(as_input(np.stack(images)))
-        if augment:
-            jitter = torch.from_numpy(rng.uniform(-1, 1, (3, len(batch), 3, 1, 1))).float() * self.settings["colour"]
-            batch.mul_(1 + jitter[0, :, :1] + jitter[1] / 4).add_(jitter[2, :, :1] / 3)
-            if self.settings["noise"]:
-                batch += torch.from_numpy(rng.standard_normal(batch.shape, np.float32)) * self.settings["noise"]
-        return batch.clamp_(0, 1), torch.from_numpy(np.concatenate(targets)).float()
+        return relit(batch, self.settings, rng) if augment else batch, torch.from_numpy(np.concatenate(targets)).float()

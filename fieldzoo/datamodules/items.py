@@ -80,20 +80,24 @@ def prepare_all(items: Sequence[AnyItem], prepare: Callable[[AnyItem], None]) ->
         raise FieldzooError(f"{len(problems)} of the files cannot be used; move or repair them:{''.join(problems)}")
 
 
+class GroupingError(FieldzooError):
+    """`data.group` does not fit the data."""
+
+
 def group_by_path(items: Sequence[Item], root: Path, rule: int | str) -> str:
     """Group by a folder level (1 is directly below the root) or a pattern in the file name. Return its description."""
     try:
         pattern = None if isinstance(rule, int) else re.compile(rule)
     except re.error as error:
-        raise FieldzooError(f"data.group={rule} is neither a column nor a regular expression: {error}") from error
+        raise GroupingError(f"data.group={rule} is neither a column nor a regular expression: {error}") from error
     for item in items:
         if pattern:
             if not (match := pattern.search(item.path.name)):
-                raise FieldzooError(f"data.group={rule} is not a column, and does not match the name {item.path.name}")
+                raise GroupingError(f"data.group={rule} is not a column, and does not match the name {item.path.name}")
             item.group = match[match.lastindex or 0]
         else:
             folders = item.path.relative_to(root).parts[:-1] if item.path.is_relative_to(root) else ()
             if not 1 <= int(rule) <= len(folders):
-                raise FieldzooError(f"data.group={rule}: {item.path} has no folder at that level")
+                raise GroupingError(f"data.group={rule}: {item.path} has no folder at that level")
             item.group = folders[int(rule) - 1]
     return f"file-name pattern {rule}" if pattern else f"folder level {rule}"

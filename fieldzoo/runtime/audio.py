@@ -85,15 +85,17 @@ def _mix(samples: np.ndarray, channel: int | None) -> np.ndarray:
 
 def _to_mono(frames: Iterable[av.AudioFrame], rate: int, channel: int | None) -> Iterator[np.ndarray]:
     resampler = av.AudioResampler("flt", rate=rate, frame_size=rate // 4)
-    total = 0
+    total, last = 0, None
     for frame in itertools.chain(frames, [None]):
         if frame is not None:
-            frame.pts = None  # times come from counting samples
+            frame.pts, last = None, frame  # times come from counting samples
         for resampled in resampler.resample(frame):
             chunk = _mix(resampled.to_ndarray().reshape(resampled.samples, -1), channel)
             if not np.isfinite(chunk).all():
                 raise FieldzooError("the sound holds samples that are not finite numbers")
             total += len(chunk)
             yield chunk
-    if total == 0:
-        raise FieldzooError("the file holds no samples, or too few to resample")
+    if last is None:
+        raise FieldzooError("the file holds no samples")
+    if total == 0 and last.rate != rate:  # a few samples, shorter than the resampler's filter
+        yield from _to_mono([last], last.rate, channel)

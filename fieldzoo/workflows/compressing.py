@@ -15,6 +15,7 @@ from torch import nn
 from fieldzoo.compression.budget import Budget
 from fieldzoo.compression.cost import Limit
 from fieldzoo.compression.distillation import Distillation
+from fieldzoo.compression.equalisation import equalise
 from fieldzoo.compression.pruning import Pruner, Pruning
 from fieldzoo.compression.tracing import is_dense
 from fieldzoo.datamodules import open_data
@@ -157,6 +158,8 @@ def compress(settings: dict[str, Any], teacher: ZooModel) -> dict[str, Any] | No
     if not is_main_process():
         return None
     student.eval()
+    if method["pruning"]["activation"] == "relu":
+        equalise(student.network, sample)
     teacher.cpu()
     latencies = latencies_ms({"before": teacher, "after": student}, 0.3)
     facts["before"] = {

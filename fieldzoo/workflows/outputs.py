@@ -63,7 +63,8 @@ def measure_size(model: ZooModel) -> None:
 
 def set_thresholds(
     model: Predictor, outcome: Outcome | None, data: Data[Any], false_alarms_per_hour: float | None
-) -> None:
+) -> bool:
+    """Return whether the outcome decided any of them."""
     if false_alarms_per_hour is None:
         chosen = outcome.choose_thresholds() if outcome else [None] * len(model.labels)
     elif isinstance(outcome, SoundOutcome):
@@ -79,6 +80,7 @@ def set_thresholds(
         )
     default = DEFAULT_THRESHOLD if model.info.multilabel else 0.0
     model.info.thresholds = [default if threshold is None else threshold for threshold in chosen]
+    return model.info.multilabel and len(plain) < len(chosen)
 
 
 def write_metrics(folder: Path, metrics: dict[str, Any]) -> None:
@@ -86,12 +88,12 @@ def write_metrics(folder: Path, metrics: dict[str, Any]) -> None:
 
 
 def finish(
-    model: ZooModel, data: Data[Any], workspace: Workspace, command: str, facts: dict[str, Any]
+    model: ZooModel, data: Data[Any], workspace: Workspace, command: str, facts: dict[str, Any], kept_best: bool = False
 ) -> dict[str, Any]:
     """Validate, choose thresholds, and write the three results. Return the metrics."""
     info = model.info
     outcome = score(model, data, data.validation) if data.validation else None
-    set_thresholds(model, outcome, data, info.recipe["false_alarms_per_hour"])
+    tuned = set_thresholds(model, outcome, data, info.recipe["false_alarms_per_hour"])
     measure_size(model)
     validation = outcome.summary(info.thresholds) if outcome else {}
     info.metrics = {name: value for name, value in validation.items() if name not in ("classes", "confusion")}
@@ -108,11 +110,10 @@ def finish(
         "macs": info.macs,
         "split": {"grouping": data.grouping, "train": len(data.training), "validation": len(data.validation)},
         "validation": validation,
-        "used_for_tuning": bool(outcome) and (info.multilabel or facts.pop("selected_on_validation", False)),
+        "used_for_tuning": bool(outcome) and (tuned or kept_best),
         "notes": data.notes,
         **facts,
     }
-    metrics.pop("selected_on_validation", None)
     save_model(model, workspace.folder / MODEL)
     write_metrics(workspace.folder, metrics)
     write_report(workspace.folder / REPORT, metrics, outcome, info.thresholds)

@@ -87,11 +87,6 @@ def train(settings: dict[str, Any], source: ZooModel | None = None, fold: str | 
     fit(module, feed.loader(settings["seed"]), settings["trainer"], workspace)
     if not is_main_process():
         return None
-    facts = {
-        "history": module.history,
-        "seconds": round(time.monotonic() - started, 1),
-        "selected_on_validation": keep_best,
-    }
-    return finish(
-        model.eval(), data, workspace, settings["command"], facts | ({"rate_search": trials} if trials else {})
-    )
+    facts: dict[str, Any] = {"history": module.history, "seconds": round(time.monotonic() - started, 1)}
+    facts |= {"rate_search": trials} if trials else {}
+    return finish(model.eval(), data, workspace, settings["command"], facts, keep_best)

@@ -104,7 +104,7 @@ class Training(LightningModule):
         }
         kind, arguments = optimizers[settings["name"]]
         optimizer = kind(groups, lr=settings["lr"], **arguments)
-        total = self.trainer.estimated_stepping_batches
+        total = max(1, self.trainer.estimated_stepping_batches)
 
         def factor(step: int) -> float:
             decay = (1 + math.cos(math.pi * step / total)) / 2 if settings["schedule"] == "cosine" else 1

@@ -1,4 +1,4 @@
 # For a network that is fast and accurate in int8 throughout.
 defaults: [default, _self_]
-pruning: {activation: relu6}
-steps: 4000
+pruning: {activation: relu}
+steps: 3000

@@ -7,4 +7,5 @@ rotation_degrees: 0
 scale: 0.3
 shift: 0.15
 colour: 0.2
+collage: 0.5
 noise: 0.0
