@@ -17,7 +17,8 @@ from fieldzoo.zoo.networks import yolov3
 
 # Runs of a thousand frames, so that validation takes a sixth of the three videos and not a third.
 GROUPS = r"data.group=^.+_\d{3}"
-FINE_TUNING = ["data.top_view=true", "data.collage=0.5", "data.scale=0.45", "trainer.max_steps=8000"]
+PRUNING = ["budget.macs=0.18", "budget.params=450000", "compression.steps=250"]
+FINE_TUNING = ["data.top_view=true", "data.collage=0.5", "data.scale=0.45", "trainer.max_steps=6000"]
 FULL_WIDTH = [
     "model.width=1",
     "model.image_size=128",
@@ -62,7 +63,7 @@ def main() -> None:
     root = f"data.root={data}"
     full = made(work / "full", "train", "experiment=pig_detection", root, GROUPS, *FULL_WIDTH)
     teacher = made(work / "teacher", "train", "experiment=pig_detection", root, GROUPS, "data.collage=0")
-    pruned = made(work / "pruned", "compress", f"checkpoint={teacher}", root)
+    pruned = made(work / "pruned", "compress", f"checkpoint={teacher}", root, *PRUNING)
     small = made(work / "small", "train", f"checkpoint={pruned}", root, *FINE_TUNING)
     files = {"full width": full / "model.safetensors", "default": teacher / "model.safetensors"}
     for format in ("onnx", "tflite"):

@@ -1,13 +1,14 @@
 """Choose the range of each int8 activation."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 
 import numpy as np
 
 KEPT_PER_EXAMPLE = 1024
 SIGMOID_FLOOR = -8.0  # below it a sigmoid, and SiLU with it, is zero to within a step of int8
 Ranges = dict[str, tuple[float, float]]
+Calibration = Callable[..., Ranges]
 
 
 def clipped_range(values: np.ndarray, extremes: tuple[float, float]) -> tuple[float, float]:
@@ -39,7 +40,17 @@ def activation_ranges(
                 if len(values) > KEPT_PER_EXAMPLE
                 else values.copy()
             )
-    return {
+    ranges = {
         name: extremes[name] if name in exact else clipped_range(np.concatenate(values), extremes[name])
         for name, values in samples.items()
     }
+    # XNNPACK refuses an operator whose scales lie too far apart, as those of a dead layer would.
+    narrowest = float(np.median([high - low for low, high in ranges.values()])) / 200
+    return {name: (low, max(high, low + narrowest)) for name, (low, high) in ranges.items()}
+
+
+def arbitrary_ranges(
+    runs: Iterable[Mapping[str, np.ndarray]], before_sigmoid: Collection[str], exact: Collection[str]
+) -> Ranges:
+    """For a file that is only timed and weighed."""
+    return dict.fromkeys(next(iter(runs)), (-4.0, 4.0))

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from fieldzoo.export.calibration import Calibration, activation_ranges
 from fieldzoo.export.graph import Graph
 from fieldzoo.runtime.engines import ENGINES, no_native_chatter
 from fieldzoo.runtime.errors import FieldzooError, check_choice
@@ -72,6 +73,7 @@ class Converter:
     def in_float(self) -> bytes:
         return self._finished(self._float, "fp32")
 
-    def in_int8(self, calibration: np.ndarray, activations: bool = True) -> bytes:
+    def in_int8(self, inputs: np.ndarray, calibrate: Calibration | None = activation_ranges) -> bytes:
+        """With nothing to `calibrate` them, activations stay in float."""
         with _silenced():
-            return self._finished(self._backend.quantise(self._float, calibration, activations), "int8")
+            return self._finished(self._backend.quantise(self._float, inputs, calibrate), "int8")

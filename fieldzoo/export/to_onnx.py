@@ -10,7 +10,7 @@ import onnxruntime
 import torch
 from onnxruntime import quantization
 
-from fieldzoo.export.calibration import activation_ranges
+from fieldzoo.export.calibration import Calibration
 from fieldzoo.export.graph import Graph, Quantisable
 from fieldzoo.runtime.metadata import METADATA_KEY
 
@@ -53,17 +53,17 @@ class _OneExample(quantization.CalibrationDataReader):
         return next(self._feeds, None)
 
 
-def quantise(content: bytes, inputs: np.ndarray, activations: bool) -> bytes:
+def quantise(content: bytes, inputs: np.ndarray, calibrate: Calibration | None) -> bytes:
     model = onnx.ModelProto.FromString(content)
     nodes = [
         node for node in model.graph.node if any(Quantisable.__name__ in entry.value for entry in node.metadata_props)
     ]
-    if not activations:
+    if not calibrate:
         return _with_int8_weights(model, nodes)
     computed = {name for node in model.graph.node for name in node.output}
     names = sorted({name for node in nodes for name in (*node.input, *node.output) if name in computed})
     used_inside = {name for node in nodes for name in node.input}
-    ranges = activation_ranges(
+    ranges = calibrate(
         _all_tensors(model, names, inputs),
         before_sigmoid={node.input[0] for node in nodes if node.op_type == "Sigmoid"},
         exact=set(names) - used_inside,

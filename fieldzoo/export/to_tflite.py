@@ -11,7 +11,7 @@ from ai_edge_litert.interpreter import Interpreter, OpResolverType
 from ai_edge_litert.tools import flatbuffer_utils
 from ai_edge_quantizer import qtyping, quantizer
 
-from fieldzoo.export.calibration import activation_ranges
+from fieldzoo.export.calibration import Calibration
 from fieldzoo.export.graph import Graph, Quantisable
 from fieldzoo.runtime.metadata import METADATA_KEY
 
@@ -33,10 +33,10 @@ def _all_tensors(content: bytes, indices: dict[str, int], inputs: np.ndarray) ->
         yield {name: interpreter.get_tensor(index) for name, index in indices.items()}
 
 
-def quantise(content: bytes, inputs: np.ndarray, activations: bool) -> bytes:
+def quantise(content: bytes, inputs: np.ndarray, calibrate: Calibration | None) -> bytes:
     tool = quantizer.Quantizer(bytearray(content))
     scope, ranges = f".*{Quantisable.__name__}.*", None
-    if activations:
+    if calibrate:
         model: Any = flatbuffer_utils.read_model_from_bytearray(bytearray(content))
         graph = model.subgraphs[0]
         names = [tensor.name.decode() for tensor in graph.tensors]
@@ -46,7 +46,7 @@ def quantise(content: bytes, inputs: np.ndarray, activations: bool) -> bytes:
         }
         inside = [operator for operator in graph.operators if Quantisable.__name__ in names[operator.outputs[0]]]
         sigmoids = [op for op in inside if flatbuffer_utils.opcode_to_name(model, op.opcodeIndex) == "LOGISTIC"]
-        found = activation_ranges(
+        found = calibrate(
             _all_tensors(content, indices, inputs),
             before_sigmoid={names[operator.inputs[0]] for operator in sigmoids},
             exact=set(indices) - {names[index] for operator in inside for index in operator.inputs},

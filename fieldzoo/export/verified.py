@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from fieldzoo.evaluation.outcome import Outcome
+from fieldzoo.export.calibration import activation_ranges
 from fieldzoo.export.converter import Converter, check_target
 from fieldzoo.runtime.engines import Export
 from fieldzoo.runtime.errors import FieldzooError, check_range
@@ -80,7 +81,7 @@ def export(
             outcome = reference = judge(versions["fp32"])
         if precision == "int8" and inputs is not None and judge:
             for activations in (True, False):
-                versions["int8"] = opened(converter.in_int8(inputs, activations))
+                versions["int8"] = opened(converter.in_int8(inputs, activation_ranges if activations else None))
                 drop, at_least = reference.drop_to(outcome := judge(versions["int8"]))
                 facts |= {"int8_activations": activations, "drop": drop}
                 if drop <= max_drop:

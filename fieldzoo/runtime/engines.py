@@ -95,7 +95,8 @@ class Export(Predictor):
         except ModuleNotFoundError as error:
             raise FieldzooError(f"{path} needs its runtime: pip install {engine.package}") from error
         except Exception as error:  # the runtimes raise bare exception types of their own
-            raise FieldzooError(f"{path} is truncated or is not a {self.format} model") from error
+            cause = " ".join(str(error).split())[:120]
+            raise FieldzooError(f"{path} is truncated or is not a {self.format} model ({cause})") from error
         self.info = ModelInfo.from_json(self._engine.metadata, path)
 
     def infer(self, inputs: np.ndarray) -> list[np.ndarray]:

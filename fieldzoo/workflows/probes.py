@@ -12,6 +12,7 @@ from tqdm import tqdm
 from fieldzoo.compression.allocation import width_options
 from fieldzoo.compression.cost import WORK
 from fieldzoo.compression.pruning import Pruner
+from fieldzoo.export.calibration import arbitrary_ranges
 from fieldzoo.export.converter import Converter, check_target
 from fieldzoo.export.verified import probe_inputs
 from fieldzoo.runtime.files import write_whole
@@ -37,7 +38,10 @@ def write_probe(model: ZooModel, network: nn.Module, pruner: Pruner, path: Path,
     work = dict(zip(WORK, pruner.work_of(network).tolist(), strict=True))
     probe = ZooModel(replace(model.info, metrics={"work": work}), model.frontend, network)
     converter = Converter(probe, path.suffix.removeprefix("."))
-    write_whole(path, converter.in_int8(probe_inputs(probe)) if precision == "int8" else converter.in_float())
+    write_whole(
+        path,
+        converter.in_int8(probe_inputs(probe)[:1], arbitrary_ranges) if precision == "int8" else converter.in_float(),
+    )
 
 
 def write_probes(model: ZooModel, pruner: Pruner, folder: Path, format: str, precision: str) -> None:
