@@ -21,7 +21,15 @@ from fieldzoo.runtime.tables import write_csv
 from fieldzoo.runtime.timing import best_times_ms
 
 BIRDNET_RATE, BIRDNET_WINDOW = 48_000, 144_000
-TINY = ["compression=int8", "format=tflite", "precision=int8", "budget.latency_ms=0.33", "budget.size_mb=0.98"]
+SETTLING = ["data.classes=species.txt", "optimizer.lr=1e-4", "optimizer.settle=1", "trainer.max_steps=300"]
+TINY = [
+    "compression.optimizer.settle=0",
+    "compression=int8",
+    "format=tflite",
+    "precision=int8",
+    "budget.latency_ms=0.33",
+    "budget.size_mb=0.98",
+]
 
 
 def birdnet_call(path: Path):
@@ -41,7 +49,7 @@ def birdnet_predictions(path: Path, data: Path, output: Path) -> Path:
     """Logistic regression on BirdNET's embeddings, fitted on all training recordings."""
     if output.exists():
         return output
-    interpreter = Interpreter(model_path=str(path), num_threads=2, experimental_preserve_all_tensors=True)
+    interpreter = Interpreter(model_path=str(path), num_threads=1, experimental_preserve_all_tensors=True)
     interpreter.allocate_tensors()
     species = (data / "species.txt").read_text(encoding="utf-8").splitlines()
 
@@ -86,7 +94,8 @@ def main() -> None:
     files |= {f"small, {format} fp32": exported(small, format) for format in ("onnx", "tflite")}
     files |= {f"small, {format} int8": exported(small, format, "int8", data / "train") for format in ("onnx", "tflite")}
     for seed in options.seeds:
-        tiny = made(work / f"tiny-{seed}", "compress", f"checkpoint={teacher}", root, *TINY, f"seed={seed}")
+        pruned = made(work / f"pruned-{seed}", "compress", f"checkpoint={teacher}", root, *TINY, f"seed={seed}")
+        tiny = made(work / f"tiny-{seed}", "train", f"checkpoint={pruned}", root, *SETTLING, f"seed={seed}")
         files[f"tiny seed {seed}, onnx fp32"] = exported(tiny, "onnx")
         for format in ("onnx", "tflite"):
             files[f"tiny seed {seed}, {format} int8"] = exported(tiny, format, "int8", data / "train")

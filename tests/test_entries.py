@@ -49,9 +49,10 @@ def test_published_sizes_are_true(name):
 @pytest.mark.parametrize(
     "name", ["birds-small", "birds-tiny", ENTRIES / "birds-tiny.int8.tflite"], ids=["small", "tiny", "int8"]
 )
-@pytest.mark.parametrize("level", [0, 1e-4, 0.01, 0.3])
+@pytest.mark.parametrize("level", [0, 2e-5, 0.01, 0.3])
 def test_the_bird_entries_hear_nothing_in_silence_or_noise(name, level):
-    assert fieldzoo.load(name).predict(np.random.default_rng(0).normal(0, level, 48_000 * 10), 48_000) == []
+    model, noise = fieldzoo.load(name), np.random.default_rng(0).normal(0, level, 48_000 * 10)
+    assert model.predict(noise, 48_000) == model.predict(noise[:4000], 48_000) == []
 
 
 def test_using_an_entry_changes_no_global_state():

@@ -12,7 +12,8 @@ output: null
 checkpoint: null
 seed: 0
 resume: false
-optimizer: {name: adamw, lr: 1.5e-3, weight_decay: 0.01, momentum: 0.9, schedule: cosine}
+# `settle` is the last share of the steps, in which BatchNorm uses its stored statistics.
+optimizer: {name: adamw, lr: 1.5e-3, weight_decay: 0.01, momentum: 0.9, schedule: cosine, settle: 0.0}
 loss: default  # or squared_tanh
 keep_best: false  # end with the weights that validated best, and not the last
 search: {method: null, evaluations: 18, low: 1e-4, high: 1.0}  # of an MLP's learning rate: genetic or random

@@ -12,7 +12,7 @@ from fieldzoo.runtime import files
 from fieldzoo.runtime.errors import FieldzooError, check_range
 from fieldzoo.runtime.metadata import ModelInfo
 from fieldzoo.runtime.records import RowRecord, box_records, passing, sound_records
-from fieldzoo.runtime.segments import Segment, segment
+from fieldzoo.runtime.segments import Segment, is_flat, segment
 from fieldzoo.runtime.tables import read_table
 
 if TYPE_CHECKING:
@@ -120,7 +120,10 @@ class Predictor:
     def score_segments(self, segments: list[Segment]) -> np.ndarray:
         """[segments, 2 + classes]: first sample, end sample, scores"""
         starts, ends, samples = zip(*segments, strict=True)
-        return np.column_stack([starts, ends, self.infer(np.stack(samples))[0]])
+        scores = self.infer(np.stack(samples))[0]
+        if self.info.multilabel:  # a flat signal holds no call, but its blank spectrum can set a network off
+            scores[list(map(is_flat, samples))] = 0
+        return np.column_stack([starts, ends, scores])
 
     def frames(self, source: Any, every_s: float | None = None) -> Iterable["Frame"]:
         from PIL import Image

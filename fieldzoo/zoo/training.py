@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from fieldzoo.runtime.errors import FieldzooError, check_choice
 from fieldzoo.zoo.objectives import Objective
+from fieldzoo.zoo.shape import NORMS
 
 WARM_UP = 0.08  # of all steps
 ADAMW = {"name": "adamw", "lr": 1e-3, "weight_decay": 0.01, "momentum": 0.9, "schedule": "cosine"}
@@ -40,6 +41,15 @@ class Training(LightningModule):
 
     def loss(self, features: Tensor, targets: Any) -> Tensor:
         return self.objective.loss(self.network(features), targets)
+
+    def on_train_batch_start(self, batch: Any, index: int) -> None:
+        # Batch statistics hide a rare input, such as silence, that blows up under the stored ones. For the last
+        # share of the steps, a network can be made to learn with those that it will be used with.
+        settling = self.optimizer_settings.get("settle", 0)
+        if settling and self.global_step >= (1 - settling) * self.trainer.estimated_stepping_batches:
+            for module in self.network.modules():
+                if isinstance(module, NORMS):
+                    module.eval()
 
     def training_step(self, batch: Any) -> Tensor:
         with torch.no_grad(), torch.autocast(self.device.type, enabled=False):  # a spectrum needs float32
