@@ -19,12 +19,6 @@ from fieldzoo.zoo.networks import yolov3
 GROUPS = r"data.group=^.+_\d{3}"
 PRUNING = ["budget.macs=0.18", "budget.params=450000", "compression.steps=250"]
 FINE_TUNING = ["data.top_view=true", "data.collage=0.5", "data.scale=0.45", "trainer.max_steps=6000"]
-FULL_WIDTH = [
-    "model.width=1",
-    "model.image_size=128",
-    "trainer.max_steps=1000",
-    "optimizer.lr=5e-4",
-]
 
 
 def yolo11n(path: Path):
@@ -61,11 +55,10 @@ def main() -> None:
     options = arguments.parse_args()
     data, work = options.data / "pigs", options.work / "pigs"
     root = f"data.root={data}"
-    full = made(work / "full", "train", "experiment=pig_detection", root, GROUPS, *FULL_WIDTH)
     teacher = made(work / "teacher", "train", "experiment=pig_detection", root, GROUPS, "data.collage=0")
     pruned = made(work / "pruned", "compress", f"checkpoint={teacher}", root, *PRUNING)
     small = made(work / "small", "train", f"checkpoint={pruned}", root, *FINE_TUNING)
-    files = {"full width": full / "model.safetensors", "default": teacher / "model.safetensors"}
+    files = {"default": teacher / "model.safetensors"}
     for format in ("onnx", "tflite"):
         files |= {
             f"compressed, {format} {precision}": exported(small, format, precision, data)
