@@ -1,6 +1,5 @@
 """The bird models against BirdNET v2.4: accuracy on the test recordings, and speed side by side."""
 
-import json
 import re
 import subprocess
 import sys
@@ -110,13 +109,6 @@ def main() -> None:
         records[name] = scored(predictions) | {"size_mb": path.stat().st_size / 1e6, "seconds": metrics["seconds"]}
         records[name]["validation_ap"] = metrics["validation"]["macro_ap"]
 
-    # The models of pruning.py are timed in the same run, for the plot.
-    if (others := options.work / "pruning-birds.json").exists():
-        for name, record in json.loads(others.read_text()).items():
-            if "folder" in record:
-                files[name], records[name] = exported(Path(record["folder"]), "onnx"), {"ap": record["score"]}
-        files["teacher, onnx fp32"] = exported(teacher, "onnx")
-        records["teacher, onnx fp32"] = {"ap": records["teacher, tflite fp32"]["ap"]}
     noise = np.random.default_rng(0).normal(0, 0.05, BIRDNET_WINDOW).astype(np.float32)
     models = {name: fieldzoo.load(path) for name, path in files.items()}
     calls = {name: partial(model.infer, noise[None, : model.info.window_samples]) for name, model in models.items()}

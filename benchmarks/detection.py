@@ -37,7 +37,7 @@ def yolo11n(path: Path):
 
 @torch.no_grad()
 def paper_comparison() -> dict[str, dict[str, float]]:
-    """Untrained networks in PyTorch on two threads, each at its usual input size."""
+    """Untrained networks in PyTorch, each at its usual input size."""
     untrained = {"weights": None, "weights_backbone": None, "num_classes": 3}
     networks = {
         "YOLOv3 416": partial(yolov3.build(3, 2, False, "darknet53").eval(), torch.rand(1, 3, 416, 416)),

@@ -10,13 +10,8 @@ import matplotlib.pyplot as plt
 KINDS = {
     "BirdNET": ("BirdNET v2.4 + logistic regression", "black", "*"),
     "teacher": ("fieldzoo B0, unpruned", "#1f7a5c", "s"),
-    "small,": ("birds-small", "#1f7a5c", "o"),
-    "tiny": ("birds-tiny, each seed", "#d1495b", "o"),
-    "ours": ("fieldzoo, brief distillation", "#66b89b", "D"),
-    "no ": ("its ablations", "#66b89b", "x"),
-    "paper": ("the paper's method and sizes", "#3d7ea6", "^"),
-    "Torch-Pruning": ("Torch-Pruning", "#e0a030", "v"),
-    "small network": ("a small network, trained directly", "#888888", "P"),
+    "small,": ("birds-small, float", "#1f7a5c", "o"),
+    "tiny": ("birds-tiny, int8", "#d1495b", "o"),
 }
 
 if __name__ == "__main__":
@@ -35,7 +30,9 @@ if __name__ == "__main__":
     axes.set(
         xscale="log", xlabel="milliseconds for a second of sound, one thread", ylabel="macro AP, 200 test recordings"
     )
-    axes.xaxis.set_major_formatter("{x:g}")
+    axes.set_ylim(0.6, 0.85)
+    axes.set_xticks(ticks := [0.25, 0.5, 1, 2, 4, 8], map(str, ticks))
+    axes.minorticks_off()
     axes.grid(alpha=0.25, which="both")
     axes.legend(loc="lower right", fontsize=9)
     figure.savefig(sys.argv[2], dpi=110)

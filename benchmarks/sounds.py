@@ -54,7 +54,7 @@ def esc10(data: Path, work: Path) -> dict:
             records.setdefault(name, {}).update(
                 {f"{format}_ms": milliseconds, f"{format}_speedup": times["paper"] / milliseconds}
             )
-    return records | baselines(work / "baselines.json", *arguments)
+    return records
 
 
 def knocks(data: Path, work: Path) -> dict:

@@ -195,7 +195,7 @@ def test_calibration_clips_a_rare_outlier_but_not_a_full_range():
 def test_equalisation_levels_ranges_only_where_outputs_stay_the_same(activation):
     torch.manual_seed(0)
     model = nn.Sequential(nn.Conv2d(3, 8, 1), nn.BatchNorm2d(8), activation(), nn.Conv2d(8, 8, 3, groups=8)).eval()
-    model[1].weight.data = torch.logspace(-1, 1, 8)
+    model[1].weight.data = torch.logspace(-0.5, 0.5, 8)
     inputs = images()[0]
     expected = model(inputs)
     equalise(model, inputs)

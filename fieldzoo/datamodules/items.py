@@ -1,5 +1,6 @@
 """What every kind of data set is made of."""
 
+import gc
 import hashlib
 import re
 import unicodedata
@@ -70,10 +71,14 @@ def prepare_all(items: Sequence[AnyItem], prepare: Callable[[AnyItem], None]) ->
             return f"\n  {item.path}: {getattr(error, 'strerror', None) or error}"
         return ""
 
+    problems: list[str] = []
     pool = ThreadPoolExecutor(usable_cores())
     try:
         attempts = tqdm(pool.map(attempt, items), "Reading", len(items), unit="file", disable=None, leave=False)
-        problems = list(filter(None, attempts))
+        for done, problem in enumerate(attempts, 1):
+            problems += [problem] if problem else []
+            if done % 250 == 0:  # PyAV's decoders sit in cycles, which Python rarely collects once torch is loaded
+                gc.collect()
     finally:
         pool.shutdown(cancel_futures=True)
     if problems:
