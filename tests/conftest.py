@@ -4,11 +4,15 @@ import sys
 from types import SimpleNamespace
 
 import pytest
+import torch
 from hypothesis import settings
 from makers import IMAGE_TRAINING, SOUND_TRAINING, make_boxes, make_tones
 
 from fieldzoo.cli.main import main
 
+# Sums round differently on other thread counts, and tests compare runs in this process with runs in others.
+os.environ["OMP_NUM_THREADS"] = "1"
+torch.set_num_threads(1)
 settings.register_profile("quick", max_examples=40, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
 

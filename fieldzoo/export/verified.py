@@ -23,14 +23,11 @@ Judge = Callable[[Predictor], Outcome]  # scores a model on validation data
 
 
 def probe_inputs(model: ZooModel) -> np.ndarray:
-    """Inputs that exercise the graph when there is no data: noise and sweeps, or patches of colour.
-
-    Silence is left out: its spectrum less its mean is nothing but rounding, which differs between runtimes.
-    """
+    """Inputs that exercise the graph when there is no data: noise, sweeps and silence, or patches of colour."""
     rng, shape = np.random.default_rng(0), model.info.input_shape
     if model.info.task == "sound":
         sweeps = np.sin(rng.uniform(0.1, 1.4, (4, 1)) * np.arange(shape[0]) ** 2 / shape[0])
-        inputs = rng.normal(size=(4, *shape)) * [[0.1], [0.01], [0.003], [0.001]] + sweeps * [[0], [0.2], [0.02], [0]]
+        inputs = rng.normal(size=(4, *shape)) * [[0.1], [0.01], [0.003], [0]] + sweeps * [[0], [0.2], [0.02], [0]]
     elif model.info.task == "detection":
         inputs = rng.random((2, 3, shape[1] // 16, shape[2] // 16)).repeat(16, axis=2).repeat(16, axis=3)
     else:
