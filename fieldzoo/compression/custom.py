@@ -80,7 +80,13 @@ def compress(
         if steps:
             weights = {"task": 1.0, "output": 1.0, "inner": 0.1}
             module = Distillation(
-                student, pruner.teacher, sample, objective, weights, optimizer=ADAMW | {"lr": lr}, seed=seed
+                student,
+                pruner.teacher,
+                sample,
+                objective,
+                weights,
+                optimizer=ADAMW | {"name": "muon", "lr": lr},
+                seed=seed,
             )
             fit(module, batches, {"max_steps": steps})
     student = student.to(memory_format=torch.contiguous_format).eval()  # type: ignore[call-overload]

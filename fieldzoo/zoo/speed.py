@@ -25,11 +25,14 @@ def keep_freed_memory() -> None:
         ctypes.CDLL(None).mallopt(mmap_max, 0)
 
 
+def has_bfloat16() -> bool:
+    return any(torch.cpu.get_capabilities().get(name) for name in ("avx512_bf16", "amx_bf16"))
+
+
 def bfloat16_pays(network: nn.Module) -> bool:
     """Dense convolutions gain from native bfloat16; depthwise ones and MLPs lose."""
     convolutions = [module for module in network.modules() if isinstance(module, nn.Conv2d)]
-    native = any(torch.cpu.get_capabilities().get(name) for name in ("avx512_bf16", "amx_bf16"))
-    return native and bool(convolutions) and all(convolution.groups == 1 for convolution in convolutions)
+    return has_bfloat16() and bool(convolutions) and all(convolution.groups == 1 for convolution in convolutions)
 
 
 @lru_cache

@@ -9,11 +9,13 @@ from lightning import LightningModule
 from torch import Tensor, nn
 
 from fieldzoo.runtime.errors import FieldzooError, check_choice
+from fieldzoo.zoo.muon import Muon
 from fieldzoo.zoo.objectives import Objective
 from fieldzoo.zoo.shape import NORMS
+from fieldzoo.zoo.speed import has_bfloat16
 
 WARM_UP = 0.08  # of all steps
-ADAMW = {"name": "adamw", "lr": 1e-3, "weight_decay": 0.01, "momentum": 0.9, "schedule": "cosine"}
+ADAMW = {"name": "adamw", "lr": 1e-3, "weight_decay": 0.01, "momentum": 0.9, "schedule": "cosine", "settle": 0}
 
 
 class Training(LightningModule):
@@ -30,7 +32,7 @@ class Training(LightningModule):
         seed: int = 0,
     ) -> None:
         super().__init__()
-        check_choice("optimizer.name", optimizer["name"], ["adamw", "adam", "rmsprop", "sgd"])
+        check_choice("optimizer.name", optimizer["name"], ["adamw", "muon", "adam", "rmsprop", "sgd"])
         check_choice("optimizer.schedule", optimizer["schedule"], ["cosine", "constant"])
         self.network, self.prepare = network.train(), prepare or nn.Identity()
         self.objective, self.optimizer_settings = objective, optimizer
@@ -45,7 +47,7 @@ class Training(LightningModule):
     def on_train_batch_start(self, batch: Any, index: int) -> None:
         # Batch statistics hide a rare input, such as silence, that blows up under the stored ones. For the last
         # share of the steps, a network can be made to learn with those that it will be used with.
-        settling = self.optimizer_settings.get("settle", 0)
+        settling = self.optimizer_settings.get("settle")  # a stored recipe need not have it
         if settling and self.global_step >= (1 - settling) * self.trainer.estimated_stepping_batches:
             for module in self.network.modules():
                 if isinstance(module, NORMS):
@@ -108,6 +110,10 @@ class Training(LightningModule):
         ]
         optimizers: dict[str, tuple[Any, dict[str, Any]]] = {
             "adamw": (torch.optim.AdamW, {"fused": True}),
+            "muon": (
+                Muon,
+                {"momentum": settings["momentum"], "dtype": torch.bfloat16 if has_bfloat16() else torch.float32},
+            ),
             "adam": (torch.optim.Adam, {"fused": True}),
             "rmsprop": (torch.optim.RMSprop, {"alpha": 0.9}),
             "sgd": (torch.optim.SGD, {"momentum": settings["momentum"]}),
