@@ -24,6 +24,8 @@ SOUND_TRAINING = [
     "data.batch_size=16",
     "data.val_fraction=0.3",
     "optimizer.lr=0.005",
+    "model.frontend.hop=512",
+    "compression.default_budget.macs=0.2",
     "compression.steps=40",
     "compression.pruning.rounds=2",
     "compression.pruning.importance_samples=32",
@@ -41,6 +43,7 @@ IMAGE_TRAINING = [
     "budget.macs=0.7",
     "compression.steps=40",
     "compression.pruning.rounds=1",
+    "compression.pruning.width_step=8",
 ]
 
 

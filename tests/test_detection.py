@@ -11,7 +11,7 @@ from torch import nn
 from torchvision.ops import batched_nms
 
 import fieldzoo
-from fieldzoo.runtime.boxes import SUPPRESSION_IOU, iou, suppress
+from fieldzoo.runtime.boxes import SUPPRESSION_IOU, iou, suppress, voted
 from fieldzoo.runtime.images import Letterbox
 from fieldzoo.zoo.networks import yolov3
 
@@ -99,6 +99,14 @@ def test_suppression_matches_torchvision(seed):
     rows, classes = np.nonzero(scores >= 0.3)
     kept = batched_nms(*map(torch.tensor, (boxes[rows], scores[rows, classes], classes)), SUPPRESSION_IOU)
     assert suppress(boxes, scores, [0.3])[:, 2:].tolist() == boxes[rows][kept].tolist()
+
+
+def test_overlapping_candidates_of_its_class_vote_on_a_box_at_any_threshold():
+    boxes = np.float32([[0, 0, 20, 20], [2, 0, 22, 20], [0, 2, 20, 22], [15, 0, 35, 20], [50, 50, 60, 60]])
+    scores = np.float32([[0.8, 0], [0.4, 0], [0, 0.1], [0.1, 0], [0.001, 0]])
+    strict, lax = (voted(suppress(boxes, scores, [lowest]), boxes, scores) for lowest in (0.5, 1e-4))
+    assert strict[0] == pytest.approx([0.4, 0, 20.4, 20]) and lax[0] == pytest.approx(strict[0])
+    assert lax[1:] == pytest.approx(boxes[2:])
 
 
 @given(st.integers(1, 5000), st.integers(1, 5000))

@@ -33,10 +33,11 @@ class Pruning:
     true_labels: bool = False  # otherwise they are drawn from the model, and none are needed
     allocation: str = "knapsack"
     remove_blocks: bool = True
+    width_step: int = 8  # of convolutions; vector units work on this many channels at a time
     activation: str | None = None  # replaces smooth activations, which are slow and lose much in int8
 
     def __post_init__(self) -> None:
-        for name, lowest in {"rounds": 1, "importance_samples": 2, "refit_samples": 0}.items():
+        for name, lowest in {"rounds": 1, "importance_samples": 2, "refit_samples": 0, "width_step": 1}.items():
             check_range(f"compression.pruning.{name}", getattr(self, name), lowest, whole=True)
         check_choice("compression.pruning.allocation", self.allocation, ["knapsack", "uniform"])
         check_choice("compression.pruning.activation", self.activation, [None, *ACTIVATIONS])
@@ -54,8 +55,7 @@ class Pruner:
 
     def __init__(self, teacher: nn.Module, example: Tensor, settings: Pruning) -> None:
         self.teacher, self.example, self.settings = deepcopy(teacher).eval(), example, settings
-        # Vector units work on 8 channels at a time; an MLP is too small to care.
-        self.step = 8 if names_of(teacher, CONVOLUTIONS) else 1
+        self.step = settings.width_step if names_of(teacher, CONVOLUTIONS) else 1  # an MLP is too small to care
         self._whole = brittle_groups(self.teacher, example)
         structure = self.structure(self.teacher)
         self.whole_layers = structure.whole_layers()

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-SUPPRESSION_IOU = 0.5
+SUPPRESSION_IOU = 0.6
+LOWEST_VOTE = 0.02
 MAX_CANDIDATES, MAX_BOXES = 3000, 300
 
 
@@ -29,3 +30,15 @@ def suppress(boxes: np.ndarray, scores: np.ndarray, thresholds: Sequence[float])
         overlapping = iou(best[None, 2:], candidates[:, 2:])[0] > SUPPRESSION_IOU
         candidates = candidates[~(overlapping & (candidates[:, 0] == best[0]))]
     return np.array(kept).reshape(-1, 6)
+
+
+def voted(kept: np.ndarray, boxes: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    """[kept, 4]: each box that `suppress` kept, averaged with the candidates that it overlaps, by squared score.
+
+    The voters do not depend on the threshold, so a box is in the same place at any of them.
+    """
+    voters = scores.max(axis=1) >= LOWEST_VOTE
+    boxes, votes = boxes[voters], scores[voters][:, kept[:, 0].astype(int)].T
+    weights = np.square(votes) * (votes >= LOWEST_VOTE) * (iou(kept[:, 2:], boxes) > SUPPRESSION_IOU)
+    total = weights.sum(axis=1, keepdims=True)
+    return np.where(total > 0, weights @ boxes / total.clip(1e-30), kept[:, 2:])

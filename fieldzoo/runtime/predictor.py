@@ -141,13 +141,13 @@ class Predictor:
 
     def detect(self, frame: "Frame", threshold: float | None = None) -> np.ndarray:
         """[boxes, 6]: class, score, corners in pixels of the original image"""
-        from fieldzoo.runtime.boxes import suppress
+        from fieldzoo.runtime.boxes import suppress, voted
         from fieldzoo.runtime.images import Letterbox, as_input
 
         letterbox = Letterbox(frame.size, self.info.input_shape[-1])
         boxes, scores = self.infer(as_input(letterbox.pixels(frame.image)[None]))
         found = suppress(boxes[0], scores[0], self.info.thresholds if threshold is None else [threshold])
-        found[:, 2:] = letterbox.to_original(found[:, 2:])
+        found[:, 2:] = letterbox.to_original(voted(found, boxes[0], scores[0]))
         return found[(found[:, 4:] > found[:, 2:4]).all(axis=1)]  # a box on the padding shrinks to nothing
 
     def rows(self, source: Any) -> np.ndarray:

@@ -1,15 +1,17 @@
 """YOLOv3's training loss, with complete-IoU boxes, and its distillation loss."""
 
+import math
+
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 from torchvision.ops import box_iou, complete_box_iou_loss
 
-from fieldzoo.zoo.networks.yolov3 import STRIDES, YOLOv3, candidates, decode_boxes
+from fieldzoo.zoo.networks.yolov3 import YOLOv3, candidates, decode_boxes
 
 MAX_ANCHOR_RATIO = 3.0
-IGNORE_IOU = 0.6
-BOX_WEIGHT = 3.0
+CANDIDATES_PER_BOX = 10
+BOX_WEIGHT = 5.0
 
 
 def _binary(logits: Tensor, targets: Tensor) -> Tensor:
@@ -23,44 +25,41 @@ class Detection:
         self._network = network
         self._priors: dict[object, Tensor] = {}
 
-    def _assign(self, outputs: list[Tensor], targets: Tensor) -> tuple[Tensor, Tensor]:
-        """Pair each box with every anchor of about its size in its centre's cell. Return the indices of both."""
-        sizes, centres = targets[:, 4:] - targets[:, 2:4], (targets[:, 4:] + targets[:, 2:4]) / 2
-        ratios = (sizes[:, None, None] / self._network.anchors.to(sizes.device)).log().abs().amax(3)  # [boxes, 3, 3]
-        limit = ratios.amin((1, 2), keepdim=True).clamp(min=torch.tensor(MAX_ANCHOR_RATIO).log().item())
-        boxes, chosen, offset = [], [], 0
-        for scale, (output, stride) in enumerate(zip(outputs, STRIDES, strict=True)):
-            rows, columns = output.shape[2:]
-            box, anchor = (ratios <= limit)[:, scale].nonzero(as_tuple=True)
-            x, y = (centres[box] / stride).long().unbind(1)
-            boxes.append(box)
-            chosen.append(offset + (y.clamp(0, rows - 1) * columns + x.clamp(0, columns - 1)) * 3 + anchor)
-            offset += rows * columns * 3
-        return torch.cat(boxes), torch.cat(chosen)
+    def _assign(self, boxes: Tensor, objectness: Tensor, priors: Tensor, truth: Tensor) -> tuple[Tensor, Tensor]:
+        """Task-aligned assignment (Feng et al., 2021) in one image: each animal takes the candidates that fit it best.
+
+        Return for each candidate its target for objectness, which is zero if it has no animal, and that animal's row.
+        """
+        centres, sizes = (truth[:, None, :2] + truth[:, None, 2:]) / 2, truth[:, None, 2:] - truth[:, None, :2]
+        # [animals, candidates]. The very edge of a candidate's reach would take an infinite logit.
+        in_reach = ((centres - priors[:, :2]) / priors[:, 4:] - 0.5).abs().amax(2) <= max(
+            0.45, 0.5 / self._network.reach
+        )
+        misfit = (sizes.log() - priors[:, 2:4].log()).abs().amax(2)
+        suited = in_reach & (misfit <= misfit.amin(1, keepdim=True).clamp(min=math.log(MAX_ANCHOR_RATIO)))
+        overlap = box_iou(truth, boxes).clamp(min=0.02) * suited
+        overlap = overlap * (overlap == overlap.amax(0))
+        merit = overlap**6 * objectness.sqrt()
+        merit = merit * (merit >= merit.topk(CANDIDATES_PER_BOX).values[:, -1:])
+        # The best candidate learns its IoU and the others less, so that suppression keeps the best.
+        return (merit / merit.amax(1, keepdim=True).clamp(min=1e-30) * overlap.amax(1, keepdim=True)).max(0)
 
     def loss(self, outputs: list[Tensor], targets: Tensor) -> Tensor:
         logits = candidates(outputs)
         if (key := (outputs[0].shape[2:], logits.device)) not in self._priors:
             self._priors[key] = self._network.priors(outputs).to(logits.device)
         priors = self._priors[key]
-        box, chosen = self._assign(outputs, targets)
-        image, classes, truth = targets[box, 0].long(), targets[box, 1].long(), targets[box, 2:]
-        matched = logits[image, chosen]
-        box_loss = complete_box_iou_loss(decode_boxes(matched, priors[chosen]), truth)
-        class_loss = _binary(matched[:, 5:], F.one_hot(classes, logits.shape[2] - 5).float())
-
+        boxes = decode_boxes(logits, priors)
+        quality, assigned = torch.zeros_like(logits[..., 4]), logits.new_zeros(*logits.shape[:2], 5)
         with torch.no_grad():
-            # A candidate that already fits an animal is not taught that nothing is there.
-            counted = torch.ones_like(logits[..., 4])
-            for index, predicted in enumerate(decode_boxes(logits, priors)):
-                if len(animals := targets[targets[:, 0] == index, 2:]):
-                    counted[index] = box_iou(predicted, animals).amax(1) < IGNORE_IOU
-            counted[image, chosen] = 1
-            # Objectness learns the quality of its box, so suppression keeps the best one.
-            quality = torch.zeros_like(counted)
-            quality[image, chosen] = (1 - box_loss).clamp(min=0.1)
-        objectness_loss = (_binary(logits[..., 4], quality) * counted).sum()
-        return (BOX_WEIGHT * box_loss.sum() + class_loss.sum() + objectness_loss) / len(logits)
+            for image in targets[:, 0].unique().long():
+                truth = targets[targets[:, 0] == image, 1:]
+                quality[image], row = self._assign(boxes[image], logits[image, :, 4].sigmoid(), priors, truth[:, 1:])
+                assigned[image] = truth[row]
+        taken = quality > 0
+        box_loss = complete_box_iou_loss(boxes[taken], assigned[taken][:, 1:]) * quality[taken]
+        class_loss = _binary(logits[taken][:, 5:], F.one_hot(assigned[taken][:, 0].long(), logits.shape[2] - 5).float())
+        return (BOX_WEIGHT * box_loss.sum() + class_loss.sum() + _binary(logits[..., 4], quality).sum()) / len(logits)
 
     def sampled_loss(self, outputs: list[Tensor]) -> Tensor:
         logits = candidates(outputs)
@@ -73,7 +72,7 @@ class Detection:
     def imitation(self, outputs: list[Tensor], teacher_outputs: list[Tensor]) -> Tensor:
         student, teacher = candidates(outputs), candidates(teacher_outputs)
         scores = _binary(student[..., 4:], teacher[..., 4:].sigmoid())
-        centres = (student[..., :2].sigmoid() - teacher[..., :2].sigmoid()).abs().sum(2)
+        centres = (student[..., :2].sigmoid() - teacher[..., :2].sigmoid()).abs().sum(2) * self._network.reach
         sizes = (student[..., 2:4] - teacher[..., 2:4]).abs().sum(2)
         where_present = (centres + BOX_WEIGHT * sizes + scores[..., 1:].sum(2)) * teacher[..., 4].sigmoid()
         return (scores[..., 0] + where_present).sum() / len(student)

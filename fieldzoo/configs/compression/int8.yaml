@@ -2,4 +2,3 @@
 defaults: [default, _self_]
 pruning: {activation: relu}
 optimizer: {settle: 0.15}
-steps: 3000

@@ -4,4 +4,5 @@ pretrained: true  # where the backbone has weights to download
 weights: null  # an original Darknet file
 width: 1.0
 image_size: 416
-network: {kind: yolov3, backbone: '${..backbone}'}
+reach: 1  # in cells, for a box's centre; at 2, neighbouring cells learn each animal too
+network: {kind: yolov3, backbone: '${..backbone}', reach: '${..reach}'}

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from fieldzoo.runtime.errors import FieldzooError, check_choice
+from fieldzoo.runtime.errors import FieldzooError, check_choice, check_range
 from fieldzoo.zoo.networks import timm_backbone
 
 STRIDES = (32, 16, 8)
@@ -68,9 +68,12 @@ class Head(nn.Module):
 class YOLOv3(nn.Module):
     anchors: Tensor  # [scale, 3, width and height] in pixels, coarsest scale first
 
-    def __init__(self, backbone: nn.Module, name: str, skips: list[int], widths: list[int], classes: int) -> None:
+    def __init__(
+        self, backbone: nn.Module, name: str, skips: list[int], widths: list[int], classes: int, reach: float
+    ) -> None:
+        """A cell can place a box's centre within a square of `reach` cells about its own (Darknet's scale_x_y)."""
         super().__init__()
-        self.architecture = f"{name}-yolov3"
+        self.architecture, self.reach = f"{name}-yolov3", reach
         self.backbone = backbone
         self.heads = nn.ModuleList(map(Head, [0, *widths], skips[::-1], widths, [classes] * 3))
         self.register_buffer("anchors", torch.tensor(COCO_ANCHORS, dtype=torch.float32))
@@ -90,15 +93,14 @@ class YOLOv3(nn.Module):
         return outputs
 
     def priors(self, outputs: list[Tensor]) -> Tensor:
-        """[candidates, 5]: the cell's left and top, the anchor's width and height, and the stride, in pixels"""
+        """[candidates, 5], in pixels: left and top of the square in reach, the anchor's size, the square's side"""
         parts = []
         for output, anchors, stride in zip(outputs, self.anchors, STRIDES, strict=True):
             rows, columns = output.shape[2:]
             cells = [[x * stride, y * stride] for y in range(rows) for x in range(columns) for _ in range(3)]
-            corners = anchors.new_tensor(cells)
-            parts.append(
-                torch.cat([corners, anchors.repeat(rows * columns, 1), torch.full_like(corners[:, :1], stride)], 1)
-            )
+            corners = anchors.new_tensor(cells) - (self.reach - 1) * stride / 2
+            sides = torch.full_like(corners[:, :1], self.reach * stride)
+            parts.append(torch.cat([corners, anchors.repeat(rows * columns, 1), sides], 1))
         return torch.cat(parts)
 
 
@@ -163,11 +165,12 @@ class Normalised(nn.Module):
         return self.body((images - 0.45) * (1 / 0.225))[-3:]
 
 
-def build(inputs: int, classes: int, pretrained: bool, backbone: str) -> YOLOv3:
+def build(inputs: int, classes: int, pretrained: bool, backbone: str, reach: float = 1) -> YOLOv3:
+    check_range("model.reach", reach, 1, 4)
     timm_names = {"darknet53_timm": "darknet53.c2ns_in1k", "mobilenetv2": "mobilenetv2"}
     check_choice("model.backbone", backbone, ["darknet53", *timm_names])
     if backbone == "darknet53":
-        return YOLOv3(Darknet53(), backbone, [256, 512, 1024], [512, 256, 128], classes)
+        return YOLOv3(Darknet53(), backbone, [256, 512, 1024], [512, 256, 128], classes, reach)
     body = timm_backbone(timm_names[backbone], pretrained, features_only=True)
     widths = [128, 64, 32] if backbone == "mobilenetv2" else [512, 256, 128]
-    return YOLOv3(Normalised(body), backbone, body.feature_info.channels()[-3:], widths, classes)
+    return YOLOv3(Normalised(body), backbone, body.feature_info.channels()[-3:], widths, classes, reach)
