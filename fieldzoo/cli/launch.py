@@ -19,7 +19,7 @@ from omegaconf.errors import OmegaConfBaseException
 from fieldzoo.runtime.errors import FieldzooError, check_range
 
 PATHS = {"output", "input", "checkpoint", "pictures", "save_model", "model.weights", "budget.latency_table"}
-PATHS |= {"data.root", "data.classes", "data.unlabelled"}
+PATHS |= {"data.root", "data.classes", "data.unlabelled", "ensemble"}
 TEXTS = {"data.group", "data.folds", "data.features", "data.label_column", "data.path_column"}
 SWITCHES = {
     "overwrite",
@@ -28,6 +28,7 @@ SWITCHES = {
     "keep_best",
     "pretrained",
     "flip",
+    "loudness",
     "top_view",
     "true_labels",
     "remove_blocks",
@@ -43,6 +44,7 @@ NUMBERS: dict[str, tuple[Any, ...]] = {
     **dict.fromkeys(["max_steps", "max_epochs"], (-1, 2**32, True)),
     "resolution": (0.1, 4),
 }
+QUOTES = "'\""
 TRAINING_COMMANDS = {"run", "train", "compress", "inspect", "baselines", "probes"}
 
 
@@ -58,10 +60,10 @@ def protected(argument: str, is_sweep: bool) -> str:
         return argument
     if not value:
         raise FieldzooError(f"{key}= needs a value")
-    is_list = key in ("data.classes", "data.features") and value.startswith("[") and value.endswith("]")
-    if is_list and not os.path.lexists(value) and not {"'", '"'} & set(value):
+    is_list = key in ("data.classes", "data.features", "ensemble") and value.startswith("[") and value.endswith("]")
+    if is_list and not os.path.lexists(value) and not set(QUOTES) & set(value):
         return f"{key}=[{','.join(_quoted(name.strip()) for name in value[1:-1].split(','))}]"
-    was_quoted = len(value) > 1 and value[0] == value[-1] and value[0] in "'\""
+    was_quoted = len(value) > 1 and value[0] == value[-1] and value[0] in QUOTES
     if not os.path.lexists(value) and (is_list or was_quoted or value == "null"):
         return argument
     if key in ("data.group", "data.folds") and value.isdecimal():
@@ -74,7 +76,9 @@ def protected(argument: str, is_sweep: bool) -> str:
 def _as_recorded(override: str) -> str:
     """An override without any folder in it, for the record in a model file."""
     key, _, value = override.lstrip("+").partition("=")
-    value = value.strip("'\"")
+    value = value.strip(QUOTES)
+    if key == "ensemble":
+        return f"{key}=[{','.join(Path(path.strip(QUOTES)).name for path in value.strip('[]').split(','))}]"
     return f"{key}={Path(value).name if key in PATHS else value}"
 
 
@@ -158,4 +162,4 @@ def launch(command: str, arguments: list[str]) -> None:
     if is_sweep and outputs and command in ("train", "compress", "run"):
         from fieldzoo.cli.printing import summarise_sweep
 
-        summarise_sweep(Path(outputs[-1].strip("'\"")).expanduser())
+        summarise_sweep(Path(outputs[-1].strip(QUOTES)).expanduser())

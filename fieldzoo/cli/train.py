@@ -8,7 +8,7 @@ from fieldzoo.zoo.speed import keep_freed_memory
 
 
 def run(settings: dict[str, Any]) -> None:
-    refuse_unused(settings, {"budget", "format", "precision"}, "it is for run, compress or export")
+    refuse_unused(settings, {"budget", "ensemble", "format", "precision"}, "it is for run, compress or export")
     keep_freed_memory()
     source, settings = starting_point(settings)
     if settings["data"]["folds"]:

@@ -1,5 +1,6 @@
 """Fine-tune a student on the task, on its teacher's outputs, and on the features inside its teacher."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -49,13 +50,17 @@ class Distillation(Training):
         sample: Tensor,
         objective: Objective,
         weights: dict[str, float],
+        ensemble: Sequence[nn.Module] = (),
         **training: Any,
     ) -> None:
-        """`sample` is a batch of inputs. `weights` are those of the `task`, `output` and `inner` losses."""
+        """`sample` is a batch of inputs. `weights` are those of the `task`, `output` and `inner` losses.
+
+        The networks of the `ensemble` have an equal say in the outputs to imitate, but none in the inner loss.
+        """
         super().__init__(student, objective, **training)
         self.weights = weights
-        # In a list, the teacher stays out of the optimizer, the checkpoints and train mode.
-        self._teacher = [teacher.eval().to(memory_format=torch.channels_last)]  # type: ignore[call-overload]
+        # In a list, they stay out of the optimizer, the checkpoints and train mode.
+        self._teachers = [each.eval().to(memory_format=torch.channels_last) for each in (teacher, *ensemble)]  # type: ignore[call-overload]
         points = distillation_points(teacher, student) if weights["inner"] else []
         with evaluating(student):
             own, taught = (_run(network, sample, points)[1] for network in (student, teacher))
@@ -68,13 +73,17 @@ class Distillation(Training):
             projection.load_state_dict({"weight": weight, "bias": bias})
 
     def on_fit_start(self) -> None:
-        self._teacher[0].to(self.device)
+        for teacher in self._teachers:
+            teacher.to(self.device)
 
     def loss(self, features: Tensor, targets: Any) -> Tensor:
         outputs, own = _run(self.network, features, self.points)
         with torch.no_grad():
-            teacher_outputs, taught = _run(self._teacher[0], features, self.points)
-        loss = self.weights["output"] * self.objective.imitation(outputs, teacher_outputs)
+            teacher_outputs, taught = _run(self._teachers[0], features, self.points)
+            opinions = [teacher_outputs, *(teacher(features) for teacher in self._teachers[1:])]
+        # For class scores, the mean of these losses has the gradient of one against the mean probability.
+        imitation = torch.stack([self.objective.imitation(outputs, opinion) for opinion in opinions]).mean()
+        loss = self.weights["output"] * imitation
         if self.weights["task"] and targets is not None:
             if isinstance(outputs, Tensor) and targets.shape == outputs.shape:
                 labelled = (targets >= 0).all(1)  # unlabelled examples have negative targets

@@ -10,6 +10,7 @@ defaults:
   - experiment: bird_sounds
 output: null
 checkpoint: null
+ensemble: []  # further teachers for compress: the same training with other seeds
 seed: 0
 resume: false
 # `settle` is the last share of the steps, in which BatchNorm uses its stored statistics.

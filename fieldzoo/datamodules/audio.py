@@ -19,6 +19,8 @@ from fieldzoo.runtime.metadata import ModelInfo
 from fieldzoo.runtime.segments import Segment, padded, segment
 
 ANYWHERE = 0.15  # the share of crops taken at random, and not around an event
+# Where scores sum to one, a clip's pauses get a class too. Crops from them teach the network to be unsure there.
+PAUSES = 0.5
 SYNTHETIC = 0.03  # the share that is silence or plain noise, which must score nothing
 UNLABELLED = 0.3  # the share from unlabelled recordings, where there are any
 UNKNOWN = -1.0  # the target of an unlabelled crop
@@ -161,6 +163,8 @@ class AudioData(Data[Recording]):
             return int(rng.integers(clip.start, last + 1))
         if clip.is_annotated:
             centre = rng.uniform(*rng.choice(clip.events[clip.events[:, 2] == kind])[:2])
+        elif not self.info.multilabel and rng.random() < PAUSES:
+            return self._start_near(clip, None, rng)
         else:  # a clip's label belongs to its loud parts, and not to the pauses between them
             first = int(rng.integers(clip.start, max(clip.start, clip.end - 4 * window) + 1))
             step = max(1, window // 32)

@@ -28,6 +28,7 @@ from fieldzoo.runtime.latency_table import measure_probes, read_latency_table
 from fieldzoo.runtime.metadata import read_model_info
 from fieldzoo.runtime.timing import latencies_ms
 from fieldzoo.workflows.building import feed_for
+from fieldzoo.workflows.ensemble import open_ensemble
 from fieldzoo.workflows.outputs import MODEL, PRUNED, REPORT, claim_folder, finish, open_workspace, write_metrics
 from fieldzoo.workflows.probes import measure_student, write_probes
 from fieldzoo.workflows.training import seed_everything, validator
@@ -111,7 +112,8 @@ def compress(settings: dict[str, Any], teacher: ZooModel) -> dict[str, Any] | No
     if settings["budget"]["max_drop"] is not None:
         return _smallest_within_drop(settings, teacher)
     started, method, seed = time.monotonic(), settings["compression"], settings["seed"]
-    folder = claim_folder(settings, [Path(settings["checkpoint"])])
+    ensemble = open_ensemble(settings["ensemble"], teacher)
+    folder = claim_folder(settings, [Path(settings["checkpoint"]), *ensemble])
     seed_everything(seed)
     check_range("compression.steps", method["steps"], 0, whole=True)
     pruner = pruner_for(teacher, settings)
@@ -126,6 +128,7 @@ def compress(settings: dict[str, Any], teacher: ZooModel) -> dict[str, Any] | No
             raise FieldzooError("data.unlabelled cannot be used with importance from true labels")
         data.add_unlabelled(settings["data"]["unlabelled"])
     decisive = {name: settings[name] for name in ("budget", "compression", "seed")}
+    decisive["ensemble"] = [member.info.provenance for member in ensemble.values()]
     workspace, finished = open_workspace(
         folder, settings["resume"], data=[info.data, info.split], checkpoint=teacher.info.provenance, **decisive
     )
@@ -150,8 +153,9 @@ def compress(settings: dict[str, Any], teacher: ZooModel) -> dict[str, Any] | No
     facts: dict[str, Any] = {"after_pruning": validate() if validate else None, "budget_measured": pruned.info.metrics}
     if method["steps"]:
         optimizer = {"optimizer": method["optimizer"], "prepare": feed.prepare, "validate": validate, "seed": seed}
+        others = [member.network for member in ensemble.values()]
         module = Distillation(
-            student.network, pruner.teacher, sample, student.objective(), method["weights"], **optimizer
+            student.network, pruner.teacher, sample, student.objective(), method["weights"], others, **optimizer
         )
         fit(module, feed.loader(seed + 1), settings["trainer"] | {"max_steps": method["steps"]}, workspace)
         facts["history"] = module.history

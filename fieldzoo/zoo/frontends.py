@@ -11,6 +11,7 @@ from fieldzoo.runtime.errors import FieldzooError, check_choice, check_range
 from fieldzoo.zoo.spectrum import PowerSpectrum, frames_of
 
 FFT_SIZES = [2**power for power in range(6, 14)]
+USUAL_LEVEL = -2.0  # of log-mel power
 
 
 class MelBands(nn.Module):
@@ -38,18 +39,20 @@ class MelBands(nn.Module):
 
 
 class LogMel(nn.Module):
-    """Three views of the log-mel spectrogram, none of which depends on the recorder's gain.
+    """Three views of the log-mel spectrogram.
 
     They are the change within each band, the whole spectrum, and the band's height, which convolutions and
-    global pooling would otherwise lose.
+    global pooling would otherwise lose. None depends on the recorder's gain, unless the second keeps its `loudness`.
     """
 
     gains: Tensor
     height: Tensor
 
-    def __init__(self, floor: float, resolution: float, hop: int, mels: int, n_fft: int, **band: float) -> None:
+    def __init__(
+        self, floor: float, resolution: float, hop: int, mels: int, n_fft: int, loudness: bool = False, **band: float
+    ) -> None:
         super().__init__()
-        mels, self.floor = round(mels * resolution), floor
+        mels, self.floor, self.loudness = round(mels * resolution), floor, loudness
         self.bands = MelBands(n_fft=n_fft, hop=min(n_fft, round(hop / resolution)), mels=mels, **band)  # type: ignore[arg-type]
         self.register_buffer("gains", torch.tensor([1, 0.5, 0]).view(3, 1, 1), persistent=False)
         self.register_buffer("height", torch.linspace(-2, 2, mels) * (self.gains == 0), persistent=False)
@@ -57,8 +60,9 @@ class LogMel(nn.Module):
     def forward(self, waveform: Tensor) -> Tensor:
         level = (self.bands(waveform) + self.floor).log()
         band_mean = level.mean(1, keepdim=True)
+        reference = torch.full_like(band_mean, USUAL_LEVEL) if self.loudness else band_mean.mean(2, keepdim=True)
         # Broadcasting makes the planes: stacking whole ones would take as long as the spectrum.
-        means = torch.stack([band_mean, band_mean.mean(2, keepdim=True).expand_as(band_mean), band_mean], dim=1)
+        means = torch.stack([band_mean, reference.expand_as(band_mean), band_mean], dim=1)
         return (level[:, None] - means) * self.gains + self.height
 
 

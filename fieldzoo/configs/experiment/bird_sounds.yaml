@@ -1,3 +1,4 @@
 # @package _global_
 data: {val_fraction: 0.1}  # with a dozen recordings of a species, each one counts
-trainer: {max_steps: 3500}
+optimizer: {name: muon, lr: 2e-3}
+trainer: {max_steps: 1400}

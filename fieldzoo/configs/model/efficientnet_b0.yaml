@@ -16,5 +16,6 @@ frontend:
   f_min: 500
   f_max: 14000
   floor: 1e-6
+  loudness: false  # true lets the network hear how loud a sound is, and so the recorder's gain
   resolution: ${..resolution}
 network: {kind: cnn, backbone: '${..backbone}', pooling: max, dropout: '${..dropout}'}

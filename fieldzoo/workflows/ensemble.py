@@ -1,0 +1,36 @@
+"""Further teachers for distillation."""
+
+from pathlib import Path
+
+import torch
+
+from fieldzoo.runtime.entries import locate
+from fieldzoo.runtime.errors import FieldzooError
+from fieldzoo.zoo.model import ZooModel
+from fieldzoo.zoo.storage import load_model
+
+
+def _difference(member: ZooModel, teacher: ZooModel) -> str | None:
+    """Members are fed the teacher's features, and must not have learnt from what judges the student."""
+    if member.info.task == "detection":
+        return "it is a detector, whose candidates are its own"
+    if (member.labels, member.info.multilabel) != (teacher.labels, teacher.info.multilabel):
+        return "its classes differ"
+    fitted = (model.frontend.state_dict().values() for model in (member, teacher))
+    is_alike = all(
+        getattr(member.info, name) == getattr(teacher.info, name) for name in ("frontend", "input_shape", "columns")
+    )
+    if not (is_alike and all(map(torch.equal, *fitted))):
+        return "its front end differs"
+    if member.info.split != teacher.info.split:
+        return "its split differs, so it may have been trained on validation data"
+    return None
+
+
+def open_ensemble(names: str | list[str], teacher: ZooModel) -> dict[Path, ZooModel]:
+    paths = [locate(str(name)) for name in (names if isinstance(names, list) else [names])]
+    members = {path: load_model(path) for path in paths}
+    for path, member in members.items():
+        if difference := _difference(member, teacher):
+            raise FieldzooError(f"{path} cannot join the ensemble: {difference}")
+    return members
