@@ -1,14 +1,18 @@
 """The bird models against BirdNET v2.4: accuracy on the test recordings, and speed side by side."""
 
+import csv
+import json
 import re
 import subprocess
 import sys
+from collections import defaultdict
 from functools import partial
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
 from ai_edge_litert.interpreter import Interpreter
-from common import exported, made, metrics_of, parser, report
+from common import exported, made, metrics_of, parser, report, timed
 from sklearn.linear_model import LogisticRegression
 from sklearn.multiclass import OneVsRestClassifier
 
@@ -20,15 +24,9 @@ from fieldzoo.runtime.tables import write_csv
 from fieldzoo.runtime.timing import best_times_ms
 
 BIRDNET_RATE, BIRDNET_WINDOW = 48_000, 144_000
-SETTLING = ["data.classes=species.txt", "optimizer.lr=1e-4", "optimizer.settle=1", "trainer.max_steps=300"]
-TINY = [
-    "compression.optimizer.settle=0",
-    "compression=int8",
-    "format=tflite",
-    "precision=int8",
-    "budget.latency_ms=0.33",
-    "budget.size_mb=0.98",
-]
+SEEDS = (0, 1, 2)
+INT8 = ["compression=int8", "format=tflite", "precision=int8"]
+TINY = [*INT8, "budget.latency_ms=0.285", "budget.size_mb=0.98"]
 
 
 def birdnet_call(path: Path):
@@ -72,14 +70,41 @@ def birdnet_predictions(path: Path, data: Path, output: Path) -> Path:
     return output
 
 
+def trained(data: Path, work: Path) -> dict[str, Path]:
+    """For each seed a teacher, and a tiny model that is pruned from it and distilled from all three."""
+    root = f"data.root={data}"
+    recipe = ["train", "experiment=bird_sounds", root, "data.classes=species.txt"]
+    teachers = [made(work / f"teacher-{seed}", *recipe, f"seed={seed}") for seed in SEEDS]
+    if not (table := work / "latency.json").exists():
+        timed("probes", f"checkpoint={teachers[0]}", *INT8, f"output={work / 'probes'}", "overwrite=true")
+        made(table, "benchmark", f"checkpoint={work / 'probes'}")
+    files = {}
+    for seed, teacher in enumerate(teachers):
+        others = ",".join(str(other) for other in teachers if other != teacher)
+        arguments = [f"checkpoint={teacher}", f"ensemble=[{others}]", root, *TINY, f"budget.latency_table={table}"]
+        tiny = made(work / f"tiny-{seed}", "compress", *arguments, f"seed={seed}")
+        files[f"teacher {seed}, onnx fp32"] = exported(teacher, "onnx")
+        files[f"tiny {seed}, onnx fp32"] = exported(tiny, "onnx")
+        files |= {f"tiny {seed}, {format} int8": exported(tiny, format, "int8", data) for format in ("onnx", "tflite")}
+    return files | {"birds-small, tflite fp32": made(work / "small.tflite", "export", "checkpoint=birds-small")}
+
+
+def averaged(predictions: list[Path], output: Path) -> Path:
+    """The mean of several models' scores, window by window."""
+    tables = [list(csv.DictReader(path.read_text(encoding="utf-8-sig").splitlines())) for path in predictions]
+    scores = defaultdict(list)
+    for row in chain(*tables):
+        scores[row["file"], row["start_s"], row["label"]].append(float(row["score"]))
+    write_csv(output, ["file", "start_s", "label", "score"], ((*key, np.mean(own)) for key, own in scores.items()))
+    return output
+
+
 def main() -> None:
     arguments = parser(__doc__)
     arguments.add_argument("--birdnet", type=Path, required=True, help="BirdNET_GLOBAL_6K_V2.4_Model_FP32.tflite")
     arguments.add_argument("--scorer", type=Path, required=True, help="a script: PREDICTIONS RECORDINGS SPECIES")
-    arguments.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2], help="of the tiny model's compression")
     options = arguments.parse_args()
     data, work = options.data / "birds", options.work / "birds"
-    root = f"data.root={data / 'train'}"
 
     def scored(predictions: Path) -> dict[str, float]:
         printed = subprocess.check_output(
@@ -87,35 +112,34 @@ def main() -> None:
         )
         return dict(zip(["ap", "auc"], map(float, re.findall(rb"\d\.\d+", printed)), strict=True))
 
-    teacher = made(work / "teacher-0", "train", "experiment=bird_sounds", root, "data.classes=species.txt")
-    small = made(work / "small-0", "compress", f"checkpoint={teacher}", root, "budget.macs=0.25")
-    files = {"teacher, tflite fp32": exported(teacher, "tflite")}
-    files |= {f"small, {format} fp32": exported(small, format) for format in ("onnx", "tflite")}
-    files |= {f"small, {format} int8": exported(small, format, "int8", data / "train") for format in ("onnx", "tflite")}
-    for seed in options.seeds:
-        pruned = made(work / f"pruned-{seed}", "compress", f"checkpoint={teacher}", root, *TINY, f"seed={seed}")
-        tiny = made(work / f"tiny-{seed}", "train", f"checkpoint={pruned}", root, *SETTLING, f"seed={seed}")
-        files[f"tiny seed {seed}, onnx fp32"] = exported(tiny, "onnx")
-        for format in ("onnx", "tflite"):
-            files[f"tiny seed {seed}, {format} int8"] = exported(tiny, format, "int8", data / "train")
-
+    files = trained(data / "train", work)
     records = {"BirdNET": scored(birdnet_predictions(options.birdnet, data, work / "birdnet.csv"))}
-    records["BirdNET"]["size_mb"] = options.birdnet.stat().st_size / 1e6
     for name, path in files.items():
-        predictions = made(
-            Path(f"{path}.csv"), "predict", f"checkpoint={path}", f"input={data / 'test'}", "threshold=0"
+        predictions = Path(f"{path}.csv")
+        records[name] = scored(
+            made(predictions, "predict", f"checkpoint={path}", f"input={data / 'test'}", "threshold=0")
         )
-        metrics = metrics_of(path.parent)
-        records[name] = scored(predictions) | {"size_mb": path.stat().st_size / 1e6, "seconds": metrics["seconds"]}
-        records[name]["validation_ap"] = metrics["validation"]["macro_ap"]
+        if path.parent != work:
+            metrics = metrics_of(path.parent)
+            records[name] |= {"validation_ap": metrics["validation"]["macro_ap"], "seconds": metrics["seconds"]}
+    for path in sorted(options.work.glob("pruning-birds/*.tflite")):  # where pruning.py has run
+        files[path.stem] = path
+        records[path.stem] = {"ap": json.loads(path.with_suffix(".json").read_text())["score"]}
 
     noise = np.random.default_rng(0).normal(0, 0.05, BIRDNET_WINDOW).astype(np.float32)
     models = {name: fieldzoo.load(path) for name, path in files.items()}
     calls = {name: partial(model.infer, noise[None, : model.info.window_samples]) for name, model in models.items()}
-    times = best_times_ms({"BirdNET": partial(birdnet_call(options.birdnet), noise), **calls}, seconds_each=1)
+    times = best_times_ms({"BirdNET": partial(birdnet_call(options.birdnet), noise), **calls})
     for name, record in records.items():
         hop_s = models[name].info.hop_samples / models[name].info.sample_rate if name in models else 3
-        record |= {"ms_per_s": times[name] / hop_s, "times_birdnet": times["BirdNET"] / 3 / (times[name] / hop_s)}
+        record |= {"size_mb": files.get(name, options.birdnet).stat().st_size / 1e6, "ms_per_s": times[name] / hop_s}
+    for kind, pattern in {"teacher": "teacher {}, onnx fp32", "tiny": "tiny {}, tflite int8"}.items():
+        names = [pattern.format(seed) for seed in SEEDS]
+        together = scored(averaged([Path(f"{files[name]}.csv") for name in names], work / f"{kind}-together.csv"))
+        together |= {cost: sum(records[name][cost] for name in names) for cost in ("size_mb", "ms_per_s")}
+        records[f"three together: {kind}"] = together
+    for record in records.values():
+        record["times_birdnet"] = records["BirdNET"]["ms_per_s"] / record["ms_per_s"]
     report(options.work / "birds.json", records)
 
 
