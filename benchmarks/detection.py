@@ -15,10 +15,10 @@ from fieldzoo.runtime.images import Letterbox, as_input, read_image
 from fieldzoo.runtime.timing import best_times_ms
 from fieldzoo.zoo.networks import yolov3
 
-# Runs of a thousand frames, so that validation takes a sixth of the three videos and not a third.
-GROUPS = r"data.group=^.+_\d{3}"
-PRUNING = ["budget.macs=0.18", "budget.params=450000", "compression.steps=250"]
-FINE_TUNING = ["data.top_view=true", "data.collage=0.5", "data.scale=0.45", "trainer.max_steps=6000"]
+# Runs of a hundred frames, so that validation takes a twelfth of the three videos and not a third.
+SPLIT = [r"data.group=^.+_\d{4}", "data.val_fraction=0.08"]
+FULL_WIDTH = ["model.width=1", "model.image_size=128", "optimizer.name=adamw", "optimizer.lr=1e-3"]
+FULL_WIDTH += ["trainer.max_steps=300", "data.batches_per_epoch=300"]
 
 
 def yolo11n(path: Path):
@@ -38,6 +38,7 @@ def yolo11n(path: Path):
 @torch.no_grad()
 def paper_comparison() -> dict[str, dict[str, float]]:
     """Untrained networks in PyTorch, each at its usual input size."""
+    torch.set_num_threads(1)
     untrained = {"weights": None, "weights_backbone": None, "num_classes": 3}
     networks = {
         "YOLOv3 416": partial(yolov3.build(3, 2, False, "darknet53").eval(), torch.rand(1, 3, 416, 416)),
@@ -55,10 +56,10 @@ def main() -> None:
     options = arguments.parse_args()
     data, work = options.data / "pigs", options.work / "pigs"
     root = f"data.root={data}"
-    teacher = made(work / "teacher", "train", "experiment=pig_detection", root, GROUPS, "data.collage=0")
-    pruned = made(work / "pruned", "compress", f"checkpoint={teacher}", root, *PRUNING)
-    small = made(work / "small", "train", f"checkpoint={pruned}", root, *FINE_TUNING)
-    files = {"default": teacher / "model.safetensors"}
+    teacher = made(work / "teacher", "train", "experiment=pig_detection", root, *SPLIT)
+    small = made(work / "small", "compress", f"checkpoint={teacher}", root)
+    full = made(work / "full", "train", "experiment=pig_detection", root, *SPLIT, *FULL_WIDTH)
+    files = {"default": teacher / "model.safetensors", "full width": full / "model.safetensors"}
     for format in ("onnx", "tflite"):
         files |= {
             f"compressed, {format} {precision}": exported(small, format, precision, data)

@@ -1,36 +1,34 @@
 """Draw accuracy against latency from the results of birds.py: plot.py BIRDS_JSON PICTURE"""
 
 import json
+import re
 import sys
 from pathlib import Path
 
 import matplotlib.pyplot as plt
 
-# The start of a result's name: its legend, colour and marker.
+# A pattern for results' names: their legend, colour and marker.
 KINDS = {
     "BirdNET": ("BirdNET v2.4 + logistic regression", "black", "*"),
-    "teacher": ("fieldzoo B0, unpruned", "#1f7a5c", "s"),
-    "small,": ("birds-small, float", "#1f7a5c", "o"),
-    "tiny": ("birds-tiny, int8", "#d1495b", "o"),
+    r"tiny \d, tflite int8": ("birds-tiny, int8, three seeds", "#d1495b", "o"),
+    "three together: .*": ("three tiny or unpruned ones together", "#d1495b", "P"),
+    "birds-small.*": ("birds-small", "#1f7a5c", "o"),
+    "teacher": ("unpruned B0, seed 0", "#1f7a5c", "s"),
+    "ours .*": ("our pruning to 25% and 10%, brief", "#2b6cb0", "o"),
+    "paper .*": ("the paper's three points, brief", "#2b6cb0", "^"),
+    "Torch-Pruning .*": ("Torch-Pruning to 25% and 10%, brief", "#888888", "x"),
+    "small network .*": ("a narrow B0 with no teacher, brief", "#888888", "D"),
 }
 
 if __name__ == "__main__":
     records = json.loads(Path(sys.argv[1]).read_text())
-    figure, axes = plt.subplots(figsize=(7.5, 4.2), layout="constrained")
-    for start, (label, colour, marker) in KINDS.items():
-        hidden = ("onnx",) if start in ("tiny", "small,", "teacher") else ()
-        hidden += ("int8",) if start == "small," else ()
-        points = [
-            r for name, r in records.items() if name.startswith(start) and not any(word in name for word in hidden)
-        ]
-        if points:
-            axes.scatter(
-                [r["ms_per_s"] for r in points], [r["ap"] for r in points], 60, colour, marker=marker, label=label
-            )
+    figure, axes = plt.subplots(figsize=(7.5, 4.6), layout="constrained")
+    for pattern, (label, colour, marker) in KINDS.items():
+        if points := [(r["ms_per_s"], r["ap"]) for name, r in records.items() if re.fullmatch(pattern, name)]:
+            axes.scatter(*zip(*points, strict=True), 50, colour, marker=marker, label=label)
     axes.set(
         xscale="log", xlabel="milliseconds for a second of sound, one thread", ylabel="macro AP, 200 test recordings"
     )
-    axes.set_ylim(0.6, 0.85)
     axes.set_xticks(ticks := [0.25, 0.5, 1, 2, 4, 8], map(str, ticks))
     axes.minorticks_off()
     axes.grid(alpha=0.25, which="both")

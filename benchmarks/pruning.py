@@ -124,14 +124,14 @@ class Bench:
 def main() -> None:
     arguments = parser(__doc__)
     arguments.add_argument("set", choices=["birds", "esc10"], help="birds.py or sounds.py trains its teacher")
-    arguments.add_argument("--seconds", type=float, default=60)
+    arguments.add_argument("--seconds", type=float, required=True, help="for each run, pruning included")
     options = arguments.parse_args()
     keep_freed_memory()
     data, work, seconds = options.data / options.set, options.work / f"pruning-{options.set}", options.seconds
     if is_birds := options.set == "birds":
         bench = Bench(fieldzoo.load(options.work / "birds/teacher-0"), data / "train", data / "test", work)
     else:
-        bench = Bench(fieldzoo.load(options.work / "esc10/fold-1/teacher"), data, None, work)
+        bench = Bench(fieldzoo.load(options.work / "esc10/trained/fold-1"), data, None, work)
     for share in (0.25, 0.1):
         bench.keep(f"ours {share:.0%}", partial(bench.ours, seconds, Budget(share)), is_birds)
         for importance in IMPORTANCES:
@@ -144,7 +144,7 @@ def main() -> None:
         bench.keep("small network 25%", partial(bench.small_network, 2 * seconds, 0.25), export=True)
         paper = {"true_labels": True, "refit_samples": 0, "remove_blocks": False}
         for millions in (3.0, 2.2, 1.5):
-            run = partial(bench.ours, seconds, Budget(params=millions * 1e6), **paper)
+            run = partial(bench.ours, seconds / 2, Budget(params=millions * 1e6), **paper)
             bench.keep(f"paper {millions}M", run, export=True)
     report(options.work / f"pruning-{options.set}.json", bench.records)
 

@@ -27,24 +27,27 @@ def baselines(path: Path, *arguments: str) -> dict[str, dict[str, float]]:
 
 
 def esc10(data: Path, work: Path) -> dict:
-    arguments = ["experiment=pig_sounds", f"data.root={data}", "data.folds=fold"]
-    folder = made(work, "run", *arguments, "format=onnx")
-    before = [metrics_of(fold)["before"]["value"] for fold in folder.glob("fold-*")]
+    root = f"data.root={data}"
+    teachers = made(work / "trained", "train", "experiment=pig_sounds", root, "data.folds=fold")
+    students = [
+        made(work / fold.name, "compress", f"checkpoint={fold}", root) for fold in sorted(teachers.glob("fold-*"))
+    ]
+    accuracies = [metrics_of(student)["validation"]["accuracy"] for student in students]
     records = {
-        "trained": {"accuracy": statistics.fmean(before), "spread": statistics.stdev(before)},
-        "compressed": folds(folder),
+        "trained": folds(teachers),
+        "compressed": {"accuracy": statistics.fmean(accuracies), "spread": statistics.stdev(accuracies)},
     }
     # One step is enough to time the paper's network.
     paper = made(
         work / "paper",
         "train",
         "experiment=pig_sounds_paper",
-        arguments[1],
+        root,
         "trainer.max_steps=1",
         "data.val_fraction=0",
     )
     for format in ("onnx", "tflite"):
-        models = {"paper": paper, "compressed": folder / "fold-1"}
+        models = {"paper": paper, "compressed": students[0]}
         models = {name: fieldzoo.load(exported(path, format)) for name, path in models.items()}
         noise = np.random.default_rng(0).normal(0, 0.05, (1, 40_000)).astype(np.float32)
         times = best_times_ms(

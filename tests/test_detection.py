@@ -163,6 +163,9 @@ def test_video_gives_a_count_for_every_sampled_frame(cli, detector, tmp_path):
     assert len(list((tmp_path / "drawn").glob("pen_*.jpg"))) == 4
     cli("frames", f"input={video}", "every_s=2", f"output={tmp_path}/frames")
     assert sorted(path.name for path in (tmp_path / "frames").iterdir()) == ["pen_000000.jpg", "pen_000020.jpg"]
+    (tmp_path / "pen.webm").write_bytes(video.read_bytes())
+    cli("frames", f"input={tmp_path}", "every_s=9", f"output={tmp_path}/both", "overwrite=true")
+    assert sorted(path.name for path in (tmp_path / "both").iterdir()) == ["pen.mkv_000000.jpg", "pen.webm_000000.jpg"]
 
 
 def test_the_mobilenet_backbone_trains_and_prunes(cli, boxes, tmp_path):

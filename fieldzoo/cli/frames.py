@@ -2,7 +2,7 @@ from pathlib import Path
 from typing import Any
 
 from fieldzoo.runtime.errors import FieldzooError, check_range
-from fieldzoo.runtime.files import VIDEO_SUFFIXES, atomic, claim, existing, find_files
+from fieldzoo.runtime.files import VIDEO_SUFFIXES, atomic, claim, existing, find_files, mirrored
 from fieldzoo.runtime.images import read_frames
 
 
@@ -11,8 +11,7 @@ def run(settings: dict[str, Any]) -> None:
     root, folder, count = existing(settings["input"]), Path(settings["output"]), 0
     if not (videos := find_files(root, VIDEO_SUFFIXES)):
         raise FieldzooError(f"{root} holds no video ({', '.join(sorted(VIDEO_SUFFIXES))})")
-    for video in videos:
-        stem = folder / (video.relative_to(root).with_suffix("") if root.is_dir() else video.stem)
+    for video, stem in mirrored(videos, root, folder).items():
         try:
             for frame in read_frames(video, every_s=settings["every_s"]):
                 # By these names, training keeps each video on one side of its split.

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from fieldzoo.compression.budget import Budget
 from fieldzoo.compression.distillation import Distillation
+from fieldzoo.compression.equalisation import equalise
 from fieldzoo.compression.pruning import Pruner, Pruning
 from fieldzoo.compression.tracing import count_macs, count_parameters
 from fieldzoo.runtime.errors import FieldzooError
@@ -71,11 +72,11 @@ def compress(
     """
     if macs is None and params is None:
         raise FieldzooError("give a budget: macs= or params=, as a fraction or a count")
-    objective, batches = objective or Exclusive(), _endless(loader)
+    objective, pruning, batches = objective or Exclusive(), pruning or Pruning(), _endless(loader)
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(seed)
         sample = next(batches)[0]
-        pruner = Pruner(deepcopy(model).cpu(), sample, pruning or Pruning())
+        pruner = Pruner(deepcopy(model).cpu(), sample, pruning)
         student = pruner.prune(Budget(macs, params).limits(pruner.full_work), batches, objective)
         if steps:
             weights = {"task": 1.0, "output": 1.0, "inner": 0.1}
@@ -90,6 +91,8 @@ def compress(
             )
             fit(module, batches, {"max_steps": steps})
     student = student.to(memory_format=torch.contiguous_format).eval()  # type: ignore[call-overload]
+    if pruning.activation == "relu":
+        equalise(student, sample)
     sizes = {"parameters": count_parameters(student), "macs": count_macs(student, sample)}
     info = ModelInfo("custom", type(model).__name__, [], input_shape=list(sample.shape[1:]), **sizes)  # type: ignore[arg-type]
     return Compressed(student, pruner.whole_layers, info)

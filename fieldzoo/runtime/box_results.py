@@ -10,7 +10,7 @@ from pathlib import Path
 from PIL import Image, ImageDraw, ImageFont
 
 from fieldzoo.runtime.errors import FieldzooError
-from fieldzoo.runtime.files import VIDEO_SUFFIXES, atomic
+from fieldzoo.runtime.files import VIDEO_SUFFIXES, atomic, mirrored
 from fieldzoo.runtime.images import read_frames
 from fieldzoo.runtime.records import BoxRecord, box_records
 from fieldzoo.runtime.results import Results, Writers
@@ -35,7 +35,7 @@ class BoxResults(Results):
 
     def writers(self) -> Writers:
         writers: Writers = {self.beside("counts"): self._write_counts, self.beside("intervals"): self._write_intervals}
-        for file, stem in self.mirrored(self.pictures).items() if self.pictures else []:
+        for file, stem in mirrored(self.files, self.root, self.pictures).items() if self.pictures else []:
             first = f"{stem}_000000.jpg" if file.suffix.lower() in VIDEO_SUFFIXES else f"{stem}.jpg"
             writers[Path(first)] = partial(self._write_pictures, file, stem)
         return writers | {self.output: self._write_csv}

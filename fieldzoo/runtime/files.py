@@ -3,6 +3,7 @@
 import os
 import shutil
 import threading
+from collections import Counter
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -71,3 +72,12 @@ def atomic(path: Path) -> Iterator[Path]:
 def write_whole(path: Path, content: str | bytes) -> None:
     with atomic(path) as scratch:
         scratch.write_bytes(content.encode(errors="replace") if isinstance(content, str) else content)
+
+
+def mirrored(files: list[Path], root: Path, folder: Path) -> dict[Path, Path]:
+    """Each file's place below `folder`, without its suffix unless two files differ in nothing else."""
+    places = {file: folder / (file.relative_to(root) if root.is_dir() else file.name) for file in files}
+    stems = Counter(place.with_suffix("") for place in places.values())
+    return {
+        file: place if stems[place.with_suffix("")] > 1 else place.with_suffix("") for file, place in places.items()
+    }

@@ -1,6 +1,5 @@
 """The files that a `predict` run writes from its journal."""
 
-from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -46,16 +45,6 @@ class Results:
 
     def beside(self, kind: str) -> Path:
         return self.output.absolute().with_suffix(f".{kind}.csv")
-
-    def mirrored(self, folder: Path) -> dict[Path, Path]:
-        """Each file's place below `folder`, without its suffix unless two files differ in nothing else."""
-        places = {
-            file: folder / (file.relative_to(self.root) if self.root.is_dir() else file.name) for file in self.files
-        }
-        stems = Counter(place.with_suffix("") for place in places.values())
-        return {
-            file: place if stems[place.with_suffix("")] > 1 else place.with_suffix("") for file, place in places.items()
-        }
 
 
 class RowResults(Results):

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+from fieldzoo.runtime.files import mirrored
 from fieldzoo.runtime.records import SoundRecord, clock_time, recording_start, sound_records
 from fieldzoo.runtime.results import Results, Writers
 from fieldzoo.runtime.tables import as_text, text_output, write_csv
@@ -35,7 +36,7 @@ class SoundResults(Results):
         # Audacity labels name no recording, so each recording of a folder gets a file.
         places = {self.files[0]: self.output}
         if self.root.is_dir():
-            places = {file: Path(f"{stem}.txt") for file, stem in self.mirrored(self.output).items()}
+            places = {file: Path(f"{stem}.txt") for file, stem in mirrored(self.files, self.root, self.output).items()}
         return writers | {path: partial(self._write_audacity, file) for file, path in places.items()}
 
     def _records(self, file: Path) -> Iterator[SoundRecord]:
