@@ -124,6 +124,8 @@ class Pruner:
             structure.prune([np.sort(order[:width]) for order, width in zip(ranked, widths, strict=True)], kept)
             if refit:
                 refit(student, kept)
+        if refit:
+            refit.restate_norms(student)
         if (prices @ self.work_of(student) > amounts).any():
             raise RuntimeError("pruning ended over its budget")
         return student
