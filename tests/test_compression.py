@@ -16,12 +16,14 @@ from fieldzoo import FieldzooError, compression
 from fieldzoo.compression import Exclusive, Pruning, knapsack
 from fieldzoo.compression.allocation import width_options
 from fieldzoo.compression.cost import WORK, Work, fit_prices
+from fieldzoo.compression.distillation import Distillation
 from fieldzoo.compression.equalisation import equalise
 from fieldzoo.compression.importance import taylor_importance
 from fieldzoo.compression.structure import Structure
-from fieldzoo.compression.tracing import count_macs, count_parameters, removable_blocks
+from fieldzoo.compression.tracing import count_macs, count_parameters, removable_blocks, residual_branches
 from fieldzoo.export.calibration import clipped_range
 from fieldzoo.zoo.speed import fast_training
+from fieldzoo.zoo.training import ADAMW
 
 QUICK = Pruning(rounds=2, importance_samples=16, refit_samples=128)
 
@@ -128,6 +130,35 @@ def test_the_refit_recovers_channels_that_repeat_others():
         return (result.model(images()[0]) - model(images()[0])).abs().max()
 
     assert error(128) < error(0) / 20
+
+
+def test_the_refit_leaves_a_network_that_trains_as_it_evaluates():
+    inputs = torch.cat(images())
+    student = compression.compress(network("test_resnet"), images(), macs=0.3, steps=0, pruning=QUICK).model
+    evaluated = student(inputs)
+    assert (student.train()(inputs) - evaluated).std() < 0.05 * evaluated.std(0).mean()
+
+
+@pytest.mark.parametrize("name", ["efficientnet_b0", "resnet18"])
+def test_residual_branches_are_found_without_their_names(name):
+    model = network(name)
+    blocks = {
+        name
+        for name, module in model.named_modules()
+        if getattr(module, "has_skip", False) or getattr(module, "downsample", "none") is None
+    }
+    found = residual_branches(model, images()[0])
+    assert set(found.values()) == blocks and all(norm.endswith(("bn2", "bn3")) for norm in found)
+
+
+def test_a_task_loss_keeps_negative_targets_and_skips_missing_ones():
+    class Regression(Exclusive):
+        loss = staticmethod(nn.functional.mse_loss)
+
+    student, inputs, weights = nn.Linear(4, 1), torch.randn(3, 4), {"task": 1, "output": 0, "inner": 0}
+    module = Distillation(student, nn.Linear(4, 1), inputs, Regression(), weights, optimizer=ADAMW)
+    targets = torch.tensor([[-2.0], [1.0], [torch.nan]])
+    torch.testing.assert_close(module.loss(inputs, targets), (student(inputs) - targets)[:2].square().mean())
 
 
 def test_distillation_brings_the_student_closer():

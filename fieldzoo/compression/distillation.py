@@ -76,6 +76,13 @@ class Distillation(Training):
         for teacher in self._teachers:
             teacher.to(self.device)
 
+    def _task_loss(self, outputs: Any, targets: Any) -> Tensor | float:
+        """Examples whose targets are NaN have no labels."""
+        if not (isinstance(targets, Tensor) and targets.isnan().any()):
+            return self.objective.loss(outputs, targets)
+        labelled = ~targets.isnan().reshape(len(targets), -1).any(1)
+        return self.objective.loss(outputs[labelled], targets[labelled]) if labelled.any() else 0.0
+
     def loss(self, features: Tensor, targets: Any) -> Tensor:
         outputs, own = _run(self.network, features, self.points)
         with torch.no_grad():
@@ -85,12 +92,7 @@ class Distillation(Training):
         imitation = torch.stack([self.objective.imitation(outputs, opinion) for opinion in opinions]).mean()
         loss = self.weights["output"] * imitation
         if self.weights["task"] and targets is not None:
-            if isinstance(outputs, Tensor) and targets.shape == outputs.shape:
-                labelled = (targets >= 0).all(1)  # unlabelled examples have negative targets
-                if labelled.any():
-                    loss = loss + self.weights["task"] * self.objective.loss(outputs[labelled], targets[labelled])
-            else:
-                loss = loss + self.weights["task"] * self.objective.loss(outputs, targets)
+            loss = loss + self.weights["task"] * self._task_loss(outputs, targets)
         for name, projection, variance in zip(self.points, self.maps, self.variances, strict=True):
             error = F.mse_loss(projection(own[name]).float(), taught[name].float())
             loss = loss + self.weights["inner"] * error / variance

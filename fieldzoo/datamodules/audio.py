@@ -9,7 +9,7 @@ import torch
 
 from fieldzoo.datamodules import demo
 from fieldzoo.datamodules.base import Batch, Data, cache_folder
-from fieldzoo.datamodules.clips import LONGEST_UNEXPLAINED_GAP_S, Clip, clips_of, longest_gap_s
+from fieldzoo.datamodules.clips import LONGEST_UNEXPLAINED_GAP_S, TIMELINE_STEPS, Clip, clips_of, longest_gap_s
 from fieldzoo.datamodules.items import prepare_all
 from fieldzoo.datamodules.recordings import Recording, read_recordings
 from fieldzoo.runtime.audio import AudioStream
@@ -23,7 +23,6 @@ ANYWHERE = 0.15  # the share of crops taken at random, and not around an event
 PAUSES = 0.5
 SYNTHETIC = 0.03  # the share that is silence or plain noise, which must score nothing
 UNLABELLED = 0.3  # the share from unlabelled recordings, where there are any
-UNKNOWN = -1.0  # the target of an unlabelled crop
 
 
 class AudioData(Data[Recording]):
@@ -163,14 +162,16 @@ class AudioData(Data[Recording]):
             return int(rng.integers(clip.start, last + 1))
         if clip.is_annotated:
             centre = rng.uniform(*rng.choice(clip.events[clip.events[:, 2] == kind])[:2])
-        elif not self.info.multilabel and rng.random() < PAUSES:
-            return self._start_near(clip, None, rng)
         else:  # a clip's label belongs to its loud parts, and not to the pauses between them
             first = int(rng.integers(clip.start, max(clip.start, clip.end - 4 * window) + 1))
             step = max(1, window // 32)
             loudness = clip.read(first, 128 * step).reshape(128, step)[:, ::4].std(axis=1).astype(np.float64) + 1e-9
             centre = first + (rng.choice(128, p=loudness / loudness.sum()) + 0.5) * step
         return int(np.clip(centre - rng.uniform(0.05, 0.95) * window, clip.start, last))
+
+    @property
+    def _has_timelines(self) -> bool:
+        return self.info.multilabel and self.info.scores_frames
 
     def _crop(self, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         window, classes = self.info.window_samples, len(self.info.labels)
@@ -181,13 +182,15 @@ class AudioData(Data[Recording]):
             kind, clips = self._by_class[rng.integers(len(self._by_class))]
         clip = clips[rng.integers(len(clips))]
         if self.info.segmenter == "windows":
-            start = self._start_near(clip, kind, rng)
+            is_anywhere = not (self.info.multilabel or clip.is_annotated) and rng.random() < PAUSES
+            start = self._start_near(clip, None if is_anywhere else kind, rng)
             end = min(start + window, clip.end)
         else:
             if clip not in self._spans:
                 self._spans[clip] = [piece[:2] for piece in self.segments(clip)]
             start, end = rng.choice(self._spans[clip]).tolist()
-        return padded(clip.read(start, end - start), window), self.targets(clip, start, end)
+        targets = clip.timeline(start, end, classes, window) if self._has_timelines else self.targets(clip, start, end)
+        return padded(clip.read(start, end - start), window), targets
 
     def _synthetic(self, rng: np.random.Generator) -> np.ndarray:
         """Silence, or noise from white to brown, perhaps ending early as a short file does."""
@@ -202,13 +205,14 @@ class AudioData(Data[Recording]):
 
     def _example(self, rng: np.random.Generator, augment: bool) -> tuple[np.ndarray, np.ndarray]:
         window, classes = self.info.window_samples, len(self.info.labels)
+        shape = (TIMELINE_STEPS, classes) if self._has_timelines else (classes,)
         if self._unlabelled and rng.random() < UNLABELLED:
             clip = self._unlabelled[rng.integers(len(self._unlabelled))]
-            return clip.read(self._start_near(clip, None, rng), window), np.full(classes, UNKNOWN)
+            return clip.read(self._start_near(clip, None, rng), window), np.full(shape, np.nan)
         if augment and self.settings["synthetic_background"] and rng.random() < SYNTHETIC:
             # Where scores must sum to one, only silence is sure to be no class: rain is much like noise.
             if self.info.multilabel:
-                return self._synthetic(rng), np.zeros(classes)
+                return self._synthetic(rng), np.zeros(shape)
             return self._synthetic(rng) * 1e-4, np.full(classes, 1 / classes)
         samples, targets = self._crop(rng)
         if not augment:
@@ -220,8 +224,10 @@ class AudioData(Data[Recording]):
             ratio = 10 ** rng.uniform(-0.4, 0.4)
             if min(levels) > 1e-6:
                 samples = samples + other * np.float32(ratio * levels[0] / levels[1])
-                blend = (targets + ratio * other_targets) / (1 + ratio)
-                targets = np.maximum(targets, other_targets) if self.info.multilabel else blend
+                if self.info.multilabel:
+                    targets = np.maximum(targets, other_targets)
+                else:
+                    targets = (targets + ratio * other_targets) / (1 + ratio)
         return samples * 10 ** (rng.uniform(-1, 1) * self.settings["gain_db"] / 20), targets
 
     def draw(self, rng: np.random.Generator, augment: bool = True) -> Batch:

@@ -11,7 +11,9 @@ from fieldzoo.datamodules.recordings import Recording
 from fieldzoo.runtime.metadata import ModelInfo
 from fieldzoo.runtime.segments import padded
 
+SOMEWHERE = 0.5  # on a timeline: the class is in the window, but its label does not say when
 LONGEST_UNEXPLAINED_GAP_S = 30
+TIMELINE_STEPS = 96
 
 
 @dataclass(eq=False)
@@ -36,13 +38,24 @@ class Clip:
         for start in range(self.start, self.end, 1 << 18):
             yield self.read(start, min(1 << 18, self.end - start))
 
-    def targets(self, start: int, end: int, classes: int) -> np.ndarray:
+    def _held(self, start: int, end: int) -> np.ndarray:
         """A span holds an event if it has half of it, or if the event fills a tenth of the span."""
-        first, last, kind = self.events.T
+        first, last, _ = self.events.T
         overlap = np.minimum(last, end) - np.maximum(first, start)
+        return self.events[overlap >= np.minimum((last - first) / 2, (end - start) / 10)]
+
+    def targets(self, start: int, end: int, classes: int) -> np.ndarray:
         present = np.zeros(classes, np.float32)
-        present[kind[overlap >= np.minimum((last - first) / 2, (end - start) / 10)]] = 1
+        present[self._held(start, end)[:, 2]] = 1
         return present
+
+    def timeline(self, start: int, end: int, classes: int, window: int) -> np.ndarray:
+        """[steps, classes]: when each class sounds, in a window that begins with the span."""
+        sounding = np.zeros((TIMELINE_STEPS, classes), np.float32)
+        for first, last, kind in self._held(start, end).tolist():
+            low, high = ((edge - start) * TIMELINE_STEPS // window for edge in (max(first, start), min(last, end) - 1))
+            sounding[low : high + 1, kind] = 1 if self.is_annotated else SOMEWHERE
+        return sounding
 
 
 def longest_gap_s(recording: Recording, rate: int) -> float:

@@ -22,8 +22,9 @@ class Graph(nn.Module):
     def __init__(self, model: ZooModel) -> None:
         super().__init__()
         model = deepcopy(model).cpu().float().eval().requires_grad_(False)
-        self.frontend, self.network, self._scores = model.frontend, Quantisable(model.network), model.scores
+        self.frontend, self.network = model.frontend, Quantisable(model.network)
+        self._logits, self._scores = model.logits, model.scores
         self.eval()
 
     def forward(self, inputs: Tensor) -> tuple[Tensor, ...]:
-        return self._scores(self.network(self.frontend(inputs)))
+        return self._scores(self._logits(self.network(self.frontend(inputs))))

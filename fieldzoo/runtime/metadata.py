@@ -41,6 +41,11 @@ class ModelInfo:
     provenance: dict[str, Any] = field(default_factory=dict)
     format_version: int = FORMAT_VERSION
 
+    @property
+    def scores_frames(self) -> bool:
+        """Whether the network gives logits for each frame, which are then pooled over the window."""
+        return bool(self.network.get("pooling") == "frames")
+
     def to_json(self, for_export: bool = False) -> str:
         return json.dumps({k: v for k, v in asdict(self).items() if not (for_export and k in MODEL_FILE_ONLY)})
 

@@ -61,15 +61,24 @@ def describe_input(settings: dict[str, Any], source: ZooModel | None = None) -> 
     return info
 
 
+class Preparation(nn.Module):
+    """Takes a drawn batch to the network."""
+
+    def __init__(self, steps: nn.Module, warp: float = 0, mask: float = 0) -> None:
+        super().__init__()
+        self.steps, self.distortion = steps, Distortion(warp, mask)
+
+    def forward(self, inputs: Tensor, targets: Tensor) -> Batch:
+        return self.distortion(self.steps(inputs), targets)
+
+
 class Feed:
     """Training batches for a model, and the steps that take them to its network."""
 
     def __init__(self, frontend: nn.Sequential, data: Data[Any], precompute: bool) -> None:
         """With `precompute`, features are made once: an MLP trains far faster than its front end runs."""
         self.data, self.draw = data, data.draw
-        self.prepare: nn.Module = nn.Sequential(
-            frontend, Distortion(data.settings.get("warp", 0), data.settings.get("mask", 0))
-        )
+        self.prepare = Preparation(frontend, data.settings.get("warp", 0), data.settings.get("mask", 0))
         if precompute:
             unscaled = frontend[:-1] if hasattr(frontend, "scale") else frontend
             owners, features, targets = [], [], []
@@ -80,17 +89,16 @@ class Feed:
                     targets += [target for _, _, target in batch]
             self.owners, self.features, self.targets = owners, torch.cat(features), torch.from_numpy(np.stack(targets))
             self.draw = BalancedRows(self.features, self.targets, data.settings["batch_size"])
-            self.prepare = getattr(frontend, "scale", nn.Identity())
+            self.prepare = Preparation(getattr(frontend, "scale", nn.Identity()))
 
     def loader(self, seed: int) -> Any:
         return self.data.train_dataloader(seed, self.draw)
 
     def network_batches(self, seed: int) -> Iterator[Batch]:
         for number in count():
-            inputs, targets = self.draw(np.random.default_rng([seed, number]))
             with torch.no_grad():
-                features = self.prepare(inputs)
-            yield features, targets
+                batch = self.prepare(*self.draw(np.random.default_rng([seed, number])))
+            yield batch
 
 
 class BalancedRows:
@@ -132,8 +140,9 @@ def new_model(settings: dict[str, Any], data: Data[Any], source: ZooModel | None
     assert isinstance(frontend, nn.Sequential)
     feed = Feed(frontend.eval(), data, precompute="scaling" in settings)
     if "scaling" in settings:
-        feed.prepare = Scale.fitted(feed.features, feed.targets, settings["scaling"], settings["features_per_class"])
-        frontend.add_module("scale", feed.prepare)
+        scale = Scale.fitted(feed.features, feed.targets, settings["scaling"], settings["features_per_class"])
+        frontend.add_module("scale", scale)
+        feed.prepare = Preparation(scale)
     with torch.no_grad():
         example = frontend(torch.zeros(1, *info.input_shape))
     info.network = settings["network"] | {"inputs": example.shape[1], "classes": len(info.labels)}

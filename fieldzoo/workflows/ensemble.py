@@ -22,6 +22,10 @@ def _difference(member: ZooModel, teacher: ZooModel) -> str | None:
     )
     if not (is_alike and all(map(torch.equal, *fitted))):
         return "its front end differs"
+    with torch.no_grad():
+        features = teacher.frontend(torch.zeros(1, *teacher.info.input_shape))
+        if member.network(features).shape != teacher.network(features).shape:
+            return "it divides a window into other frames"
     if member.info.split != teacher.info.split:
         return "its split differs, so it may have been trained on validation data"
     return None

@@ -53,7 +53,7 @@ def _search_rate(model: ZooModel, feed: Feed, settings: dict[str, Any]) -> list[
         except FieldzooError:  # it diverged
             return 0.0
         with torch.no_grad():
-            scores = model.scores(trial.network(feed.prepare(feed.features[held])))[0]
+            scores = model.scores(trial.network(feed.prepare.steps(feed.features[held])))[0]
         return 1 / (1 + float((scores - feed.targets[held]).square().sum(1).mean()))
 
     return search_rate(fitness, **settings["search"], seed=seed)

@@ -19,7 +19,7 @@ from fieldzoo.zoo.features import Embedding, Statistics
 from fieldzoo.zoo.frontends import LogMel, Spectrogram
 from fieldzoo.zoo.networks import build_network
 from fieldzoo.zoo.networks.yolov3 import YOLOv3, candidates, decode_boxes
-from fieldzoo.zoo.objectives import Exclusive, Independent, Objective, SquaredTanh
+from fieldzoo.zoo.objectives import Exclusive, Framewise, Independent, Objective, SquaredTanh, over_time
 
 FRONTENDS = {"log_mel": LogMel, "spectrogram": Spectrogram, "statistics": Statistics}
 
@@ -51,7 +51,11 @@ class ZooModel(nn.Module, Predictor):
         return self
 
     def forward(self, inputs: Tensor) -> Any:
-        return self.network(self.frontend(inputs))
+        return self.logits(self.network(self.frontend(inputs)))
+
+    def logits(self, outputs: Any) -> Any:
+        """The network's outputs -> those of the whole input."""
+        return over_time(outputs) if self.info.scores_frames else outputs
 
     def scores(self, logits: Any) -> tuple[Tensor, ...]:
         """Logits -> `(probabilities,)`, or `(boxes, scores)` for a detector."""
@@ -94,9 +98,9 @@ class ZooModel(nn.Module, Predictor):
         check_choice("loss", loss := self.info.recipe["loss"], ["default", "squared_tanh"])
         if isinstance(self.network, YOLOv3):
             return Detection(self.network)
-        if self.info.multilabel:
-            return Independent()
-        return SquaredTanh() if loss == "squared_tanh" else Exclusive()
+        exclusive = SquaredTanh() if loss == "squared_tanh" else Exclusive()
+        objective = Independent() if self.info.multilabel else exclusive
+        return Framewise(objective) if self.info.scores_frames else objective
 
 
 def build_frontend(info: ModelInfo, pretrained: bool = False) -> nn.Sequential:

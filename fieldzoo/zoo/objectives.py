@@ -6,6 +6,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from fieldzoo.datamodules.clips import SOMEWHERE
+
 
 class Objective(Protocol):
     def loss(self, outputs: Any, targets: Any) -> Tensor:
@@ -56,3 +58,37 @@ class Independent:
     def imitation(self, outputs: Tensor, teacher_outputs: Tensor) -> Tensor:
         soft = (teacher_outputs.float() / self.temperature).sigmoid()
         return self.loss(outputs / self.temperature, soft) * self.temperature**2
+
+
+def over_time(logits: Tensor) -> Tensor:
+    """[batch, frames, classes] -> [batch, classes]: a window's odds are the sum of its frames' odds."""
+    return logits.float().logsumexp(1)
+
+
+class Framewise:
+    """For a network that scores each frame. Its windows are judged by `objective`, and its frames too where possible.
+
+    A window's label lets the network learn only the plainest of the calls in it. A frame's makes it learn them all.
+    """
+
+    frame_weight = 4.0
+
+    def __init__(self, objective: Objective) -> None:
+        self.objective = objective
+
+    def loss(self, outputs: Tensor, targets: Tensor) -> Tensor:
+        """`targets` are those of windows, or timelines `[batch, steps, classes]`."""
+        if targets.ndim < 3:
+            return self.objective.loss(over_time(outputs), targets)
+        sounding = F.adaptive_max_pool1d(targets.mT, outputs.shape[1]).mT
+        frames = F.binary_cross_entropy_with_logits(outputs.float(), sounding, (sounding != SOMEWHERE).float())
+        windows = self.objective.loss(over_time(outputs), targets.amax(1).ceil())
+        return windows + self.frame_weight * frames * outputs.shape[2]
+
+    def sampled_loss(self, outputs: Tensor) -> Tensor:
+        frames = self.objective.sampled_loss(outputs.flatten(0, 1))
+        return self.objective.sampled_loss(over_time(outputs)) + self.frame_weight * frames
+
+    def imitation(self, outputs: Tensor, teacher_outputs: Tensor) -> Tensor:
+        frames = self.objective.imitation(outputs.flatten(0, 1), teacher_outputs.flatten(0, 1))
+        return self.objective.imitation(over_time(outputs), over_time(teacher_outputs)) + self.frame_weight * frames

@@ -19,7 +19,7 @@ ADAMW = {"name": "adamw", "lr": 1e-3, "weight_decay": 0.01, "momentum": 0.9, "sc
 
 
 class Training(LightningModule):
-    """`prepare` turns a batch's inputs into the network's; `validate` gives a metric of which more is better."""
+    """`prepare` turns a loader's batch into the network's; `validate` gives a metric of which more is better."""
 
     def __init__(
         self,
@@ -34,7 +34,7 @@ class Training(LightningModule):
         super().__init__()
         check_choice("optimizer.name", optimizer["name"], ["adamw", "muon", "adam", "rmsprop", "sgd"])
         check_choice("optimizer.schedule", optimizer["schedule"], ["cosine", "constant"])
-        self.network, self.prepare = network.train(), prepare or nn.Identity()
+        self.network, self.prepare = network.train(), prepare
         self.objective, self.optimizer_settings = objective, optimizer
         self.validate, self.keep_best, self.seed = validate, keep_best, seed
         self.history: list[dict[str, float]] = []
@@ -55,8 +55,8 @@ class Training(LightningModule):
 
     def training_step(self, batch: Any) -> Tensor:
         with torch.no_grad(), torch.autocast(self.device.type, enabled=False):  # a spectrum needs float32
-            features = self.prepare(batch[0])
-        loss = self.loss(features, batch[1])
+            features, targets = self.prepare(*batch) if self.prepare else batch
+        loss = self.loss(features, targets)
         self._losses.append(loss.item())
         self._refuse_unless(math.isfinite(self._losses[-1]))
         return loss

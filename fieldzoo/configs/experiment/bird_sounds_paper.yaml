@@ -1,2 +1,2 @@
 # @package _global_
-defaults: [bird_sounds, override /compression: paper, _self_]
+defaults: [bird_sounds_b0, override /compression: paper, _self_]

@@ -1,14 +1,17 @@
-"""A timm backbone over a spectrogram, with a head that pools frequency and time."""
+"""A convolutional backbone over a spectrogram, with a head that pools frequency and time."""
 
 import math
 
 from torch import Tensor, nn
 
 from fieldzoo.runtime.errors import check_choice
+from fieldzoo.zoo import callnet
 from fieldzoo.zoo.networks import timm_backbone
 
 
 class SpectrogramCNN(nn.Module):
+    distillation_points: list[str]
+
     def __init__(self, backbone: nn.Module, name: str, classes: int, pooling: str, dropout: float) -> None:
         super().__init__()
         self.architecture, self.pooling = name, pooling
@@ -17,16 +20,27 @@ class SpectrogramCNN(nn.Module):
         self.classifier = nn.Linear(backbone.num_features, classes)  # type: ignore[arg-type]
         nn.init.constant_(self.classifier.bias, -math.log(classes))  # any one class is rare
 
-    def embed(self, spectrogram: Tensor) -> Tensor:
-        """[batch, planes, frames, bands] -> [batch, features]"""
+    def _pooled(self, spectrogram: Tensor) -> Tensor:
         maps = self.backbone.forward_features(spectrogram)  # type: ignore[operator]
+        if self.pooling == "frames":
+            return maps.permute(0, 2, 3, 1).amax(2)
         return maps.mean((2, 3)) if self.pooling == "mean" else maps.mean(3).amax(2)
 
+    def embed(self, spectrogram: Tensor) -> Tensor:
+        """[batch, planes, frames, bands] -> [batch, features]"""
+        features = self._pooled(spectrogram)
+        return features.amax(1) if self.pooling == "frames" else features
+
     def forward(self, spectrogram: Tensor) -> Tensor:
-        return self.classifier(self.dropout(self.embed(spectrogram)))
+        """-> logits `[batch, classes]`, or `[batch, the backbone's frames, classes]` if the pooling keeps frames"""
+        return self.classifier(self.dropout(self._pooled(spectrogram)))
 
 
 def build(inputs: int, classes: int, pretrained: bool, backbone: str, pooling: str, dropout: float) -> SpectrogramCNN:
-    check_choice("model.pooling", pooling, ["mean", "max"])
+    check_choice("model.pooling", pooling, ["mean", "max", "frames"])
+    if backbone == callnet.NAME:
+        network = SpectrogramCNN(callnet.CallNet(inputs), backbone, classes, pooling, dropout)
+        network.distillation_points = [f"backbone.{stage}" for stage in callnet.CallNet.stages]
+        return network
     body = timm_backbone(backbone, pretrained, in_chans=inputs, num_classes=0)
     return SpectrogramCNN(body, body.pretrained_cfg["architecture"], classes, pooling, dropout)
