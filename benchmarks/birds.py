@@ -1,13 +1,12 @@
 """The bird models against BirdNET v2.4: accuracy on the test recordings, and speed side by side."""
 
-import csv
 import json
 import re
 import subprocess
 import sys
 from collections import defaultdict
+from collections.abc import Callable
 from functools import partial
-from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -20,13 +19,15 @@ import fieldzoo
 from fieldzoo.datamodules.annotations import read_audacity
 from fieldzoo.runtime.audio import AudioStream
 from fieldzoo.runtime.segments import windows
-from fieldzoo.runtime.tables import write_csv
+from fieldzoo.runtime.tables import read_table, write_csv
 from fieldzoo.runtime.timing import best_times_ms
 
 BIRDNET_RATE, BIRDNET_WINDOW = 48_000, 144_000
 SEEDS = (0, 1, 2)
 INT8 = ["compression=int8", "format=tflite", "precision=int8"]
-TINY = [*INT8, "budget.latency_ms=0.285", "budget.size_mb=0.98"]
+TINY = [*INT8, "budget.size_mb=0.98", "compression.steps=3500", "compression.optimizer.lr=4e-3"]
+TINY += ["compression.optimizer.weight_decay=0.05", "compression.weights.task=0.5"]
+TINY_SPEEDUP = 26.5  # over BirdNET: 25, and a margin for the latency table's error
 
 
 def birdnet_call(path: Path):
@@ -70,32 +71,41 @@ def birdnet_predictions(path: Path, data: Path, output: Path) -> Path:
     return output
 
 
-def trained(data: Path, work: Path) -> dict[str, Path]:
+def trained(data: Path, work: Path, birdnet: Callable[[], object]) -> dict[str, Path]:
     """For each seed a teacher, and a tiny model that is pruned from it and distilled from all three."""
     root = f"data.root={data}"
-    recipe = ["train", "experiment=bird_sounds", root, "data.classes=species.txt"]
-    teachers = [made(work / f"teacher-{seed}", *recipe, f"seed={seed}") for seed in SEEDS]
+    recipe = ["train", root, "data.classes=species.txt"]
+    teachers = [made(work / f"teacher-{seed}", *recipe, "experiment=bird_sounds", f"seed={seed}") for seed in SEEDS]
     if not (table := work / "latency.json").exists():
         timed("probes", f"checkpoint={teachers[0]}", *INT8, f"output={work / 'probes'}", "overwrite=true")
         made(table, "benchmark", f"checkpoint={work / 'probes'}")
+    info = fieldzoo.load(teachers[0]).info
+    windows_in_birdnets = BIRDNET_WINDOW / BIRDNET_RATE * info.sample_rate / info.hop_samples
+    latency_ms = best_times_ms({"BirdNET": birdnet})["BirdNET"] / windows_in_birdnets / TINY_SPEEDUP
+    budget = [f"budget.latency_ms={latency_ms:.3f}", f"budget.latency_table={table}"]
     files = {}
     for seed, teacher in enumerate(teachers):
         others = ",".join(str(other) for other in teachers if other != teacher)
-        arguments = [f"checkpoint={teacher}", f"ensemble=[{others}]", root, *TINY, f"budget.latency_table={table}"]
+        arguments = [f"checkpoint={teacher}", f"ensemble=[{others}]", root, *TINY, *budget]
         tiny = made(work / f"tiny-{seed}", "compress", *arguments, f"seed={seed}")
-        files[f"teacher {seed}, onnx fp32"] = exported(teacher, "onnx")
+        files[f"teacher {seed}, tflite fp32"] = exported(teacher, "tflite")
         files[f"tiny {seed}, onnx fp32"] = exported(tiny, "onnx")
         files |= {f"tiny {seed}, {format} int8": exported(tiny, format, "int8", data) for format in ("onnx", "tflite")}
-    return files | {"birds-small, tflite fp32": made(work / "small.tflite", "export", "checkpoint=birds-small")}
+    others = {
+        "pruned to a quarter": ["compress", f"checkpoint={teachers[0]}", root, "budget.macs=0.25"],
+        "trained at half width": [*recipe, "experiment=bird_sounds", "model.width=0.5"],
+        "b0": [*recipe, "experiment=bird_sounds_b0"],
+    }
+    return files | {name: exported(made(work / name, *arguments), "tflite") for name, arguments in others.items()}
 
 
 def averaged(predictions: list[Path], output: Path) -> Path:
     """The mean of several models' scores, window by window."""
-    tables = [list(csv.DictReader(path.read_text(encoding="utf-8-sig").splitlines())) for path in predictions]
-    scores = defaultdict(list)
-    for row in chain(*tables):
-        scores[row["file"], row["start_s"], row["label"]].append(float(row["score"]))
-    write_csv(output, ["file", "start_s", "label", "score"], ((*key, np.mean(own)) for key, own in scores.items()))
+    columns, scores = ["file", "start_s", "label", "score"], defaultdict(list)
+    for path in predictions:
+        for *key, score in zip(*map(read_table(path, columns).texts, columns), strict=True):
+            scores[*key].append(float(score))
+    write_csv(output, columns, ((*key, np.mean(own)) for key, own in scores.items()))
     return output
 
 
@@ -112,32 +122,34 @@ def main() -> None:
         )
         return dict(zip(["ap", "auc"], map(float, re.findall(rb"\d\.\d+", printed)), strict=True))
 
-    files = trained(data / "train", work)
+    noise = np.random.default_rng(0).normal(0, 0.05, BIRDNET_WINDOW).astype(np.float32)
+    birdnet = partial(birdnet_call(options.birdnet), noise)
+    files = trained(data / "train", work, birdnet)
     records = {"BirdNET": scored(birdnet_predictions(options.birdnet, data, work / "birdnet.csv"))}
     for name, path in files.items():
         predictions = Path(f"{path}.csv")
         records[name] = scored(
             made(predictions, "predict", f"checkpoint={path}", f"input={data / 'test'}", "threshold=0")
         )
-        if path.parent != work:
-            metrics = metrics_of(path.parent)
-            records[name] |= {"validation_ap": metrics["validation"]["macro_ap"], "seconds": metrics["seconds"]}
-    for path in sorted(options.work.glob("pruning-birds/*.tflite")):  # where pruning.py has run
+        metrics = metrics_of(path.parent)
+        records[name] |= {"validation_ap": metrics["validation"]["macro_ap"]}
+        records[name] |= {fact: metrics[fact] for fact in ("macs", "seconds")}
+    for path in sorted(options.work.glob("pruning-*/*.tflite")):  # where pruning.py has run
         files[path.stem] = path
         records[path.stem] = {"ap": json.loads(path.with_suffix(".json").read_text())["score"]}
 
-    noise = np.random.default_rng(0).normal(0, 0.05, BIRDNET_WINDOW).astype(np.float32)
     models = {name: fieldzoo.load(path) for name, path in files.items()}
     calls = {name: partial(model.infer, noise[None, : model.info.window_samples]) for name, model in models.items()}
-    times = best_times_ms({"BirdNET": partial(birdnet_call(options.birdnet), noise), **calls})
+    times = best_times_ms({"BirdNET": birdnet, **calls})
     for name, record in records.items():
         hop_s = models[name].info.hop_samples / models[name].info.sample_rate if name in models else 3
         record |= {"size_mb": files.get(name, options.birdnet).stat().st_size / 1e6, "ms_per_s": times[name] / hop_s}
-    for kind, pattern in {"teacher": "teacher {}, onnx fp32", "tiny": "tiny {}, tflite int8"}.items():
-        names = [pattern.format(seed) for seed in SEEDS]
-        together = scored(averaged([Path(f"{files[name]}.csv") for name in names], work / f"{kind}-together.csv"))
-        together |= {cost: sum(records[name][cost] for name in names) for cost in ("size_mb", "ms_per_s")}
-        records[f"three together: {kind}"] = together
+    for kind, pattern in {"teacher": "teacher {}, tflite fp32", "tiny": "tiny {}, tflite int8"}.items():
+        for count in (2, 3):
+            names = [pattern.format(seed) for seed in SEEDS[:count]]
+            together = scored(averaged([Path(f"{files[name]}.csv") for name in names], work / f"{count}-{kind}.csv"))
+            together |= {cost: sum(records[name][cost] for name in names) for cost in ("size_mb", "ms_per_s")}
+            records[f"{count} together: {kind}"] = together
     for record in records.values():
         record["times_birdnet"] = records["BirdNET"]["ms_per_s"] / record["ms_per_s"]
     report(options.work / "birds.json", records)

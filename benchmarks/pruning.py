@@ -1,4 +1,4 @@
-"""Our pruning against Torch-Pruning's at equal wall time, its ablations, and the bird paper's claims."""
+"""Our pruning against Torch-Pruning's at equal wall time, its ablations, and the bird paper's three points."""
 
 import json
 import time
@@ -17,7 +17,6 @@ import fieldzoo
 from fieldzoo.compression.budget import Budget
 from fieldzoo.compression.distillation import Distillation
 from fieldzoo.compression.pruning import Pruner, Pruning
-from fieldzoo.compression.structure import narrow
 from fieldzoo.compression.tracing import count_macs, count_parameters
 from fieldzoo.datamodules import open_data
 from fieldzoo.evaluation import score
@@ -27,15 +26,15 @@ from fieldzoo.workflows.building import feed_for
 from fieldzoo.workflows.exporting import split_data
 from fieldzoo.zoo.fitting import fit
 from fieldzoo.zoo.model import ZooModel
-from fieldzoo.zoo.networks import build_network
 from fieldzoo.zoo.speed import keep_freed_memory
-from fieldzoo.zoo.training import Training
 
-TUNING_STEPS, TUNING_RATES = 24, (2e-3, 6e-3)
+TEACHERS = {"birds": "birds/teacher-0", "paper": "birds/b0", "esc10": "esc10/trained/fold-1"}
+ABLATIONS = {"knapsack": {"allocation": "uniform"}, "refit": {"refit_samples": 0}, "inner loss": {"inner": False}}
+TUNING_STEPS, TUNING_RATES = 24, (1e-3, 3e-3, 9e-3)
 Timed = tuple[nn.Module, float]  # a network, and the seconds that making it took
 
 
-def timed(make: Callable[[], nn.Module]) -> Timed:
+def clocked(make: Callable[[], nn.Module]) -> Timed:
     started = time.perf_counter()
     return make(), time.perf_counter() - started
 
@@ -52,7 +51,7 @@ class Bench:
         self.test = open_data(teacher.info.data | {"root": str(test)}, deepcopy(teacher.info)) if test else data
         self.test_items = self.test.items if test else data.validation
         self.records: dict[str, dict] = {}
-        self.keep("teacher", lambda: (teacher.network, {}), export=bool(test))
+        self.keep("teacher", lambda: (teacher.network, {}))
 
     def model(self, network: nn.Module) -> ZooModel:
         return ZooModel(self.teacher.info, self.teacher.frontend, network).eval()
@@ -71,81 +70,75 @@ class Bench:
         self.records[name] = json.loads(path.read_text())
         print(name, self.records[name], flush=True)
 
-    def trained(self, network: nn.Module, steps: int, inner: float | None, lr: float) -> Training:
-        """`inner` is the weight of the inner loss; None trains with no teacher."""
-        common = {"optimizer": self.method["optimizer"] | {"lr": lr}, "prepare": self.feed.prepare}
-        module = Training(network, self.teacher.objective(), **common)
-        if inner is not None:
-            weights, teacher = self.method["weights"] | {"inner": inner}, deepcopy(self.teacher.network)
-            module = Distillation(network, teacher, self.sample, module.objective, weights, **common)
+    def trained(self, network: nn.Module, steps: int, inner: float, lr: float) -> Distillation:
+        """`inner` is the weight of the inner loss."""
+        training = {"optimizer": self.method["optimizer"] | {"lr": lr}, "prepare": self.feed.prepare}
+        weights, teacher = self.method["weights"] | {"inner": inner}, deepcopy(self.teacher.network)
+        module = Distillation(network, teacher, self.sample, self.teacher.objective(), weights, **training)
         fit(module, self.feed.loader(1), {"max_steps": steps})
         return module
 
-    def within(self, seconds: float, made: Timed, inner: float | None, lr: float = 0) -> tuple[nn.Module, dict]:
+    def within(self, seconds: float, made: Timed, inner: float, lr: float) -> tuple[nn.Module, dict]:
         """Train the network for what its making left of the time."""
-        (network, making), lr = made, lr or self.method["optimizer"]["lr"]
+        network, making = made
         before = self.score(network)
         # The first call warms up; the difference between the others leaves out the time to set up.
-        _, short, long = (timed(partial(self.trained, deepcopy(network), n, inner, lr))[1] for n in (1, 2, 14))
+        _, short, long = (clocked(partial(self.trained, deepcopy(network), n, inner, lr))[1] for n in (1, 2, 14))
         steps = max(1, round(2 + (seconds - making - short) / (long - short) * 12))
-        training = timed(partial(self.trained, network, steps, inner, lr))[1]
+        training = clocked(partial(self.trained, network, steps, inner, lr))[1]
         return network, {"before_training": before, "seconds": making + training, "steps": steps}
 
-    def ours(self, seconds: float, budget: Budget, inner: bool = True, **changes: object) -> tuple[nn.Module, dict]:
-        def prune() -> nn.Module:
-            pruner = Pruner(self.teacher.network, self.sample, Pruning(**self.method["pruning"] | changes))
-            return pruner.prune(budget.limits(pruner.full_work), self.batches, self.teacher.objective())
+    def tuned(self, seconds: float, candidates: dict[str, Timed], inner: float) -> tuple[nn.Module, dict]:
+        """Use the candidate and rate with the least loss after a short distillation. That search is free of charge."""
+        losses, fresh = {}, list(islice(self.batches, 4))
+        for name, lr in product(candidates, TUNING_RATES):
+            module = self.trained(deepcopy(candidates[name][0]), TUNING_STEPS, inner, lr)
+            with torch.no_grad():
+                losses[name, lr] = sum(float(module.train().loss(*batch)) for batch in fresh)
+        name, lr = min(losses, key=losses.__getitem__)
+        network, facts = self.within(seconds, candidates[name], inner, lr)
+        return network, facts | {"chosen": name, "lr": lr}
 
-        return self.within(seconds, timed(prune), inner * self.method["weights"]["inner"])
+    def pruned(self, budget: Budget, **changes: object) -> nn.Module:
+        pruner = Pruner(self.teacher.network, self.sample, Pruning(**self.method["pruning"] | changes))
+        return pruner.prune(budget.limits(pruner.full_work), self.batches, self.teacher.objective())
+
+    def ours(self, seconds: float, share: float, inner: bool = True, **changes: object) -> tuple[nn.Module, dict]:
+        made = clocked(partial(self.pruned, Budget(share), **changes))
+        return self.tuned(seconds, {"ours": made}, inner * self.method["weights"]["inner"])
 
     def rival(self, seconds: float, share: float, importance: str) -> tuple[nn.Module, dict]:
-        """It gets the allocation and rate with the least loss after a short distillation, free of charge."""
         prune = partial(torch_pruning, self.teacher.network, self.batches, self.teacher.objective(), share, importance)
-        pruned = {isomorphic: timed(partial(prune, isomorphic)) for isomorphic in (False, True)}
-        losses, fresh = {}, list(islice(self.batches, 4))
-        for isomorphic, lr in product(pruned, TUNING_RATES):
-            module = self.trained(deepcopy(pruned[isomorphic][0]), TUNING_STEPS, 0, lr)
-            with torch.no_grad():
-                losses[isomorphic, lr] = sum(float(module.train().loss(*batch)) for batch in fresh)
-        isomorphic, lr = min(losses, key=losses.__getitem__)
-        network, facts = self.within(seconds, pruned[isomorphic], 0, lr)
-        return network, facts | {"isomorphic": isomorphic, "lr": lr}
+        allocations = {"uniform": clocked(partial(prune, False)), "isomorphic": clocked(partial(prune, True))}
+        return self.tuned(seconds, allocations, 0)
 
-    def small_network(self, seconds: float, share: float) -> tuple[nn.Module, dict]:
-        """ImageNet's network, narrowed evenly as `model.width` does, and trained with no teacher."""
-        full, example = build_network(self.teacher.info.network, pretrained=True), self.sample[:1]
-        for percent in range(round(100 * share**0.5), 5, -1):
-            narrow(network := deepcopy(full), example, percent / 100)
-            if count_macs(network, example) <= 1.03 * share * count_macs(full, example):
-                break
-        return self.within(seconds, (network, 0), None, 4e-3)
+    def paper(self, seconds: float, parameters: float) -> tuple[nn.Module, dict]:
+        method = {"true_labels": True, "refit_samples": 0, "remove_blocks": False}
+        made = clocked(partial(self.pruned, Budget(params=parameters), **method))
+        return self.within(seconds, made, self.method["weights"]["inner"], self.method["optimizer"]["lr"])
 
 
 def main() -> None:
     arguments = parser(__doc__)
-    arguments.add_argument("set", choices=["birds", "esc10"], help="birds.py or sounds.py trains its teacher")
+    arguments.add_argument("set", choices=TEACHERS, help="birds.py or sounds.py trains its teacher")
     arguments.add_argument("--seconds", type=float, required=True, help="for each run, pruning included")
     options = arguments.parse_args()
     keep_freed_memory()
-    data, work, seconds = options.data / options.set, options.work / f"pruning-{options.set}", options.seconds
-    if is_birds := options.set == "birds":
-        bench = Bench(fieldzoo.load(options.work / "birds/teacher-0"), data / "train", data / "test", work)
-    else:
-        bench = Bench(fieldzoo.load(options.work / "esc10/trained/fold-1"), data, None, work)
-    for share in (0.25, 0.1):
-        bench.keep(f"ours {share:.0%}", partial(bench.ours, seconds, Budget(share)), is_birds)
-        for importance in IMPORTANCES:
-            rival = partial(bench.rival, seconds, share, importance)
-            bench.keep(f"Torch-Pruning {importance} {share:.0%}", rival, is_birds)
-    ablations = {"knapsack": {"allocation": "uniform"}, "refit": {"refit_samples": 0}, "inner loss": {"inner": False}}
-    for name, changes in ablations.items():
-        bench.keep(f"no {name} 10%", partial(bench.ours, seconds, Budget(0.1), **changes))
-    if is_birds:
-        bench.keep("small network 25%", partial(bench.small_network, 2 * seconds, 0.25), export=True)
-        paper = {"true_labels": True, "refit_samples": 0, "remove_blocks": False}
+    teacher, seconds = fieldzoo.load(options.work / TEACHERS[options.set]), options.seconds
+    is_birds = options.set != "esc10"
+    parts = (options.data / "birds/train", options.data / "birds/test") if is_birds else (options.data / "esc10", None)
+    bench = Bench(teacher, *parts, options.work / f"pruning-{options.set}")
+    if options.set == "paper":
         for millions in (3.0, 2.2, 1.5):
-            run = partial(bench.ours, seconds / 2, Budget(params=millions * 1e6), **paper)
-            bench.keep(f"paper {millions}M", run, export=True)
+            bench.keep(f"paper {millions}M", partial(bench.paper, seconds, millions * 1e6), export=True)
+    else:
+        for share in (0.25, 0.1):
+            bench.keep(f"ours {share:.0%}", partial(bench.ours, seconds, share), is_birds)
+            for importance in IMPORTANCES:
+                rival = partial(bench.rival, seconds, share, importance)
+                bench.keep(f"Torch-Pruning {importance} {share:.0%}", rival, is_birds)
+        for name, changes in ABLATIONS.items():
+            bench.keep(f"no {name} 10%", partial(bench.ours, seconds, 0.1, **changes))
     report(options.work / f"pruning-{options.set}.json", bench.records)
 
 

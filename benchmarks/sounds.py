@@ -13,17 +13,24 @@ from common import exported, made, metrics_of, parser, report
 import fieldzoo
 from fieldzoo.runtime.timing import best_times_ms
 from fieldzoo.workflows.exporting import split_data
+from fieldzoo.workflows.folds import mean_and_spread
+
+CALLNET = ["model.backbone=callnet", "model.network.pooling=frames", "trainer.max_steps=1000"]
+CALLNET += ["optimizer.lr=8e-3", "optimizer.weight_decay=0.1"]
+
+
+def summary(result: dict) -> dict[str, float]:
+    return {"accuracy": result["mean"], "spread": result["spread"]}
 
 
 def folds(folder: Path) -> dict[str, float]:
-    result = metrics_of(folder)["cross_validation"]
     seconds = [metrics_of(fold)["seconds"] for fold in folder.glob("fold-*")]
-    return {"accuracy": result["mean"], "spread": result["spread"], "fit_s": statistics.fmean(seconds)}
+    return summary(metrics_of(folder)["cross_validation"]) | {"fit_s": statistics.fmean(seconds)}
 
 
 def baselines(path: Path, *arguments: str) -> dict[str, dict[str, float]]:
     results = json.loads(made(path, "baselines", *arguments).read_text())
-    return {name: {"accuracy": r["mean"], "spread": r["spread"], "fit_s": r["fit_s"]} for name, r in results.items()}
+    return {name: summary(result) | {"fit_s": result["fit_s"]} for name, result in results.items()}
 
 
 def esc10(data: Path, work: Path) -> dict:
@@ -32,10 +39,10 @@ def esc10(data: Path, work: Path) -> dict:
     students = [
         made(work / fold.name, "compress", f"checkpoint={fold}", root) for fold in sorted(teachers.glob("fold-*"))
     ]
-    accuracies = [metrics_of(student)["validation"]["accuracy"] for student in students]
     records = {
         "trained": folds(teachers),
-        "compressed": {"accuracy": statistics.fmean(accuracies), "spread": statistics.stdev(accuracies)},
+        "compressed": summary(mean_and_spread([metrics_of(student)["validation"]["accuracy"] for student in students])),
+        "callnet": folds(made(work / "callnet", "train", "experiment=pig_sounds", *CALLNET, root, "data.folds=fold")),
     }
     # One step is enough to time the paper's network.
     paper = made(
@@ -91,11 +98,7 @@ def hidden_markov(data: Path, trained: Path) -> dict[str, float]:
         accuracies.append(
             np.mean([max(genres, key=lambda g: genres[g].score(frames[i])) in i.labels for i in split.validation])
         )
-    return {
-        "accuracy": statistics.fmean(accuracies),
-        "spread": float(np.std(accuracies, ddof=1)),
-        "fit_s": statistics.fmean(seconds),
-    }
+    return summary(mean_and_spread(accuracies)) | {"fit_s": statistics.fmean(seconds)}
 
 
 def music(data: Path, work: Path) -> dict:

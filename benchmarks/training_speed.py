@@ -21,7 +21,7 @@ WARM_UP, STEPS = 8, 50
 
 def main() -> None:
     options = parser(__doc__).parse_args()
-    model = fieldzoo.load(options.work / "birds/teacher-0")
+    model = fieldzoo.load(options.work / "birds/b0")
     data = split_data(model, model.info.data | {"root": str(options.data / "birds/train")})
     front = model.info.frontend
     mel = torchaudio.transforms.MelSpectrogram(
