@@ -7,7 +7,7 @@ demo: .venv/installed
 	$(BIN)/fieldzoo run experiment=demo output=runs/demo-$$(date +%Y%m%d-%H%M%S)
 
 test: .venv/installed
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest -n 2 --dist worksteal
 
 lint: .venv/installed
 	$(BIN)/ruff check .
