@@ -144,12 +144,12 @@ def main() -> None:
     for name, record in records.items():
         hop_s = models[name].info.hop_samples / models[name].info.sample_rate if name in models else 3
         record |= {"size_mb": files.get(name, options.birdnet).stat().st_size / 1e6, "ms_per_s": times[name] / hop_s}
-    for kind, pattern in {"teacher": "teacher {}, tflite fp32", "tiny": "tiny {}, tflite int8"}.items():
-        for count in (2, 3):
-            names = [pattern.format(seed) for seed in SEEDS[:count]]
-            together = scored(averaged([Path(f"{files[name]}.csv") for name in names], work / f"{count}-{kind}.csv"))
-            together |= {cost: sum(records[name][cost] for name in names) for cost in ("size_mb", "ms_per_s")}
-            records[f"{count} together: {kind}"] = together
+    teachers = [f"teacher {seed}, tflite fp32" for seed in SEEDS]
+    teams = {"teachers": teachers, "teacher 0 and b0": [teachers[0], "b0"], "teachers and b0": [*teachers, "b0"]}
+    for team, names in teams.items():
+        together = scored(averaged([Path(f"{files[name]}.csv") for name in names], work / f"{team}.csv"))
+        together |= {cost: sum(records[name][cost] for name in names) for cost in ("size_mb", "ms_per_s")}
+        records[f"together: {team}"] = together
     for record in records.values():
         record["times_birdnet"] = records["BirdNET"]["ms_per_s"] / record["ms_per_s"]
     report(options.work / "birds.json", records)

@@ -11,13 +11,14 @@ import matplotlib.pyplot as plt
 KINDS = {
     "BirdNET": ("BirdNET v2.4 + logistic regression", "black", "*"),
     r"tiny \d, tflite int8": ("birds-tiny, int8, three seeds", "#d1495b", "o"),
-    "three together: .*": ("three tiny or unpruned ones together", "#d1495b", "P"),
-    "birds-small.*": ("birds-small", "#1f7a5c", "o"),
-    "teacher": ("unpruned B0, seed 0", "#1f7a5c", "s"),
+    r"teacher \d, .*": ("CallNet (birds-small), three seeds", "#1f7a5c", "o"),
+    "b0": ("EfficientNet-B0", "#1f7a5c", "s"),
+    "together: .*": ("CallNets and B0 together", "#1f7a5c", "P"),
+    "pruned to a quarter": ("CallNet pruned to 25%", "#2b6cb0", "D"),
+    "trained at half width": ("CallNet trained at half width", "#888888", "D"),
+    "paper .*": ("B0 at the paper's three points, brief", "#2b6cb0", "^"),
     "ours .*": ("our pruning to 25% and 10%, brief", "#2b6cb0", "o"),
-    "paper .*": ("the paper's three points, brief", "#2b6cb0", "^"),
     "Torch-Pruning .*": ("Torch-Pruning to 25% and 10%, brief", "#888888", "x"),
-    "small network .*": ("a narrow B0 with no teacher, brief", "#888888", "D"),
 }
 
 if __name__ == "__main__":
@@ -29,7 +30,7 @@ if __name__ == "__main__":
     axes.set(
         xscale="log", xlabel="milliseconds for a second of sound, one thread", ylabel="macro AP, 200 test recordings"
     )
-    axes.set_xticks(ticks := [0.25, 0.5, 1, 2, 4, 8], map(str, ticks))
+    axes.set_xticks(ticks := [0.25, 0.5, 1, 2, 4, 8, 16], map(str, ticks))
     axes.minorticks_off()
     axes.grid(alpha=0.25, which="both")
     axes.legend(loc="lower right", fontsize=9)

@@ -6,8 +6,6 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from fieldzoo.datamodules.clips import SOMEWHERE
-
 
 class Objective(Protocol):
     def loss(self, outputs: Any, targets: Any) -> Tensor:
@@ -77,11 +75,14 @@ class Framewise:
         self.objective = objective
 
     def loss(self, outputs: Tensor, targets: Tensor) -> Tensor:
-        """`targets` are those of windows, or timelines `[batch, steps, classes]`."""
+        """`targets` are those of windows, or timelines `[batch, steps, classes]`.
+
+        A mark between 0 and 1 on a timeline counts for the window, and says nothing about its frames.
+        """
         if targets.ndim < 3:
             return self.objective.loss(over_time(outputs), targets)
         sounding = F.adaptive_max_pool1d(targets.mT, outputs.shape[1]).mT
-        frames = F.binary_cross_entropy_with_logits(outputs.float(), sounding, (sounding != SOMEWHERE).float())
+        frames = F.binary_cross_entropy_with_logits(outputs.float(), sounding, (sounding.frac() == 0).float())
         windows = self.objective.loss(over_time(outputs), targets.amax(1).ceil())
         return windows + self.frame_weight * frames * outputs.shape[2]
 
