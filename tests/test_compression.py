@@ -20,7 +20,7 @@ from fieldzoo.compression.distillation import Distillation
 from fieldzoo.compression.equalisation import equalise
 from fieldzoo.compression.importance import taylor_importance
 from fieldzoo.compression.structure import Structure
-from fieldzoo.compression.tracing import count_macs, count_parameters, removable_blocks, residual_branches
+from fieldzoo.compression.tracing import count_macs, count_parameters, removable_blocks
 from fieldzoo.export.calibration import clipped_range
 from fieldzoo.zoo.speed import fast_training
 from fieldzoo.zoo.training import ADAMW
@@ -137,18 +137,6 @@ def test_the_refit_leaves_a_network_that_trains_as_it_evaluates():
     student = compression.compress(network("test_resnet"), images(), macs=0.3, steps=0, pruning=QUICK).model
     evaluated = student(inputs)
     assert (student.train()(inputs) - evaluated).std() < 0.05 * evaluated.std(0).mean()
-
-
-@pytest.mark.parametrize("name", ["efficientnet_b0", "resnet18"])
-def test_residual_branches_are_found_without_their_names(name):
-    model = network(name)
-    blocks = {
-        name
-        for name, module in model.named_modules()
-        if getattr(module, "has_skip", False) or getattr(module, "downsample", "none") is None
-    }
-    found = residual_branches(model, images()[0])
-    assert set(found.values()) == blocks and all(norm.endswith(("bn2", "bn3")) for norm in found)
 
 
 def test_a_task_loss_keeps_negative_targets_and_skips_missing_ones():

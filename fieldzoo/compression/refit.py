@@ -1,14 +1,13 @@
 """Repair a pruned network by least squares, layer by layer, with no backward pass."""
 
-from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from fieldzoo.compression.tracing import channel_axis, hooked, is_dense, names_of, residual_branches, watching
+from fieldzoo.compression.tracing import channel_axis, hooked, is_dense, names_of, watching
 from fieldzoo.zoo.model import evaluating
 from fieldzoo.zoo.shape import NORMS
 
@@ -57,38 +56,14 @@ def _is_plain(layer: Any) -> bool:
     return is_dense(layer) and ordinary and zero_padded
 
 
-def _is_scaled_norm(layer: nn.Module | None) -> bool:
-    return isinstance(layer, NORMS) and layer.affine and layer.track_running_stats
-
-
-def _slope(norm: Any) -> Tensor:
-    return norm.weight / (norm.running_var + norm.eps).sqrt()
-
-
-@contextmanager
-def _entering(network: nn.Module, blocks: Collection[str]) -> Iterator[dict[str, Tensor]]:
-    """The latest input of each of the blocks that the network still has."""
-    entered: dict[str, Tensor] = {}
-    with hooked(
-        module.register_forward_pre_hook(lambda _, inputs, name=name: entered.update({name: inputs[0]}))
-        for name, module in network.named_modules()
-        if name in blocks
-    ):
-        yield entered
-
-
 class Refit:
-    """Remembers the teacher's output of every dense layer at sampled positions, and fits students to them.
-
-    A layer that ends a residual branch also makes up for what the shortcut beside it has lost.
-    """
+    """Remembers the teacher's output of every dense layer at sampled positions, and fits students to them."""
 
     def __init__(self, teacher: nn.Module, inputs: Sequence[Tensor]) -> None:
         names = [name for name, layer in teacher.named_modules() if _is_plain(layer)]
         self._teacher = teacher
         self._norm_after: dict[str, str] = {}
         self._targets: dict[str, tuple[Tensor, Tensor]] = {}
-        self._shortcuts: dict[str, Tensor] = {}  # by the layer that ends the branch, at the rows of its targets
         outputs: list[tuple[str, Tensor]] = []
 
         def link(name: str, given: Tensor, _: Tensor) -> None:
@@ -98,8 +73,6 @@ class Refit:
             values = _rows(teacher.get_submodule(name), output)
             rows = torch.randperm(len(values))[:MAX_ROWS].sort().values.to(values.device)
             self._targets[name] = rows, values[rows]
-            if name in self._block_of:
-                self._shortcuts[name] = _rows(teacher.get_submodule(name), entered.pop(self._block_of[name]))[rows]
 
         with evaluating(teacher):
             collect = watching(teacher, names, lambda name, _, output: outputs.append((name, output)))
@@ -108,12 +81,7 @@ class Refit:
             largest = max((output.numel() for _, output in outputs), default=1)
             self._inputs = torch.cat(list(inputs))[: max(8, MAX_ACTIVATION // largest)]
             ran = [name for name, _ in outputs]
-            branches = residual_branches(teacher, inputs[0])
-            self._block_of = {layer: branches[norm] for layer, norm in self._norm_after.items() if norm in branches}
-            with (
-                _entering(teacher, self._block_of.values()) as entered,
-                watching(teacher, [name for name in names if ran.count(name) == 1], record),
-            ):
+            with watching(teacher, [name for name in names if ran.count(name) == 1], record):
                 teacher(self._inputs)
 
     def __call__(self, student: nn.Module, kept: dict[str, Tensor]) -> None:
@@ -125,10 +93,6 @@ class Refit:
             norm = layers.get(self._norm_after.get(name, ""))
             patches = _patches(layer, maps, rows)
             error = targets[:, kept[name]] - F.linear(patches, layer.weight.flatten(1), layer.bias)
-            if name in self._shortcuts and _is_scaled_norm(norm):
-                lost = self._shortcuts[name][:, kept[name]] - _rows(layer, entered.pop(self._block_of[name]))[rows]
-                slope = _slope(norm)
-                error += lost * torch.where(slope.abs() > 1e-3 * slope.abs().max(), 1 / slope, 0)
             change, offset = ridge(patches, error)
             if layer.bias is not None:
                 layer.bias += offset
@@ -145,7 +109,7 @@ class Refit:
             for name in self._targets
             if name in layers
         )
-        with evaluating(student), hooked(hooks), _entering(student, self._block_of.values()) as entered:
+        with evaluating(student), hooked(hooks):
             student(self._inputs)
 
     def restate_norms(self, student: nn.Module) -> None:
@@ -156,12 +120,14 @@ class Refit:
 
         def restate(norm: Any, inputs: tuple[Tensor, ...]) -> None:
             variance, mean = torch.var_mean(_rows(norm, inputs[0]), 0)
-            slope = _slope(norm)
+            slope = norm.weight / (norm.running_var + norm.eps).sqrt()
             norm.bias += slope * (mean - norm.running_mean)
             norm.weight.copy_(slope * (variance + norm.eps).sqrt())
             norm.running_mean.copy_(mean)
             norm.running_var.copy_(variance)
 
-        norms = filter(_is_scaled_norm, student.modules())
+        norms = (
+            norm for norm in student.modules() if isinstance(norm, NORMS) and norm.affine and norm.track_running_stats
+        )
         with evaluating(student), hooked(norm.register_forward_pre_hook(restate) for norm in norms):
             student(self._inputs)

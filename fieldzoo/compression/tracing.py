@@ -110,23 +110,3 @@ def removable_blocks(network: nn.Module, example: Tensor) -> list[str]:
                 ):
                     blocks[last] = name
     return list(blocks.values())
-
-
-def residual_branches(network: nn.Module, example: Tensor) -> dict[str, str]:
-    """For each BatchNorm whose output is added straight to the input of a block, that block."""
-    branches: dict[str, str] = {}
-    latest: list[Any] = [None, None]
-
-    def note(norm: str, _: Tensor, output: Tensor) -> None:
-        latest[:] = norm, output.clone()
-
-    def check(block: str, given: Tensor, output: Tensor) -> None:
-        norm, branch = latest
-        is_inside = norm and within(norm, block) and branch.shape == given.shape
-        if is_inside and any(torch.equal(output, total) for total in (given + branch, (given + branch).relu())):
-            branches[norm] = block
-
-    blocks = removable_blocks(network, example)
-    with evaluating(network), watching(network, names_of(network, NORMS), note), watching(network, blocks, check):
-        network(example[:1])
-    return branches
