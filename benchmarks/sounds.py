@@ -15,7 +15,7 @@ from fieldzoo.runtime.timing import best_times_ms
 from fieldzoo.workflows.exporting import split_data
 from fieldzoo.workflows.folds import mean_and_spread
 
-CALLNET = ["model.backbone=callnet", "model.network.pooling=frames", "trainer.max_steps=1000"]
+CALLNET = ["model.backbone=callnet", "model.network.pooling=frames", "trainer.max_steps=800"]
 CALLNET += ["optimizer.lr=8e-3", "optimizer.weight_decay=0.1"]
 
 

@@ -1,7 +1,7 @@
 """CallNet: a shallow backbone for spectrograms, trained from random weights.
 
-It hears about half a second at a time and only the strongest match over the bands, so it must recognise single calls,
-and cannot learn a recording by its background. Dense kernels and ReLU suit a CPU, and lose little in int8.
+Each frame hears about three quarters of a second, and only the strongest match over the bands, so the network must
+recognise single calls. Dense kernels and ReLU suit a CPU, and lose little in int8.
 """
 
 from typing import Any

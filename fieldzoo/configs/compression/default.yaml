@@ -1,4 +1,4 @@
-default_budget: {macs: 0.25}
+default_budget: {macs: 0.5}
 pruning:
   rounds: 6
   importance_samples: 192
