@@ -2,16 +2,12 @@
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 
-def _moved(values: Tensor, axis: int, scale: Tensor | float = 1, shift: Tensor | float = 0) -> Tensor:
-    """Resample an axis about its middle, mirrored at its ends. `scale` and `shift`, a share of it, are `[batch, 1]`."""
-    size = values.shape[axis]
-    source = (((torch.arange(size, device=values.device) + 0.5) / size - 0.5) * scale + shift + 0.5).abs()
-    index = ((1 - (1 - source).abs()) * size).long().clamp(max=size - 1)
-    return values.gather(
-        axis, index.view([-1, *(size if a == axis else 1 for a in range(1, values.ndim))]).expand_as(values)
-    )
+def _warped(maps: Tensor, transform: Tensor) -> Tensor:
+    grid = F.affine_grid(transform, list(maps.shape), align_corners=False)
+    return F.grid_sample(maps, grid, "nearest", "reflection", align_corners=False)
 
 
 class Distortion(nn.Module):
@@ -27,11 +23,13 @@ class Distortion(nn.Module):
 
     def forward(self, pictures: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
         if self.warp and pictures.ndim == 4:
-            stretch, shift = (2 * torch.rand(2, len(pictures), 1, device=pictures.device) - 1) * self.warp
+            stretch, shift = (2 * torch.rand(2, len(pictures), device=pictures.device) - 1) * self.warp
+            transform = pictures.new_zeros(len(pictures), 2, 3)
+            transform[:, 0, 0], transform[:, 0, 2], transform[:, 1, 1] = 1, shift / 3, 1 + stretch
             # A third plane is each band's height, which must not move with the sound.
-            pictures[:, :2] = _moved(_moved(pictures[:, :2], 2, scale=1 + stretch), 3, shift=shift / 6)
+            pictures[:, :2] = _warped(pictures[:, :2], transform)
             if targets.ndim == 3:
-                targets = _moved(targets, 1, scale=1 + stretch)
+                targets = _warped(targets.mT[..., None], transform)[..., 0].mT
         for axis, size in enumerate(pictures.shape[2:] if self.mask else []):
             width, place = torch.rand(2, len(pictures), 1, device=pictures.device)
             width = width * self.mask

@@ -10,6 +10,11 @@ from fieldzoo.zoo.model import ZooModel
 from fieldzoo.zoo.storage import load_model
 
 
+@torch.no_grad()
+def _output_shape(model: ZooModel) -> torch.Size:
+    return model.network(model.frontend(torch.zeros(1, *model.info.input_shape))).shape
+
+
 def _difference(member: ZooModel, teacher: ZooModel) -> str | None:
     """Members are fed the teacher's features, and must not have learnt from what judges the student."""
     if member.info.task == "detection":
@@ -22,10 +27,8 @@ def _difference(member: ZooModel, teacher: ZooModel) -> str | None:
     )
     if not (is_alike and all(map(torch.equal, *fitted))):
         return "its front end differs"
-    with torch.no_grad():
-        features = teacher.frontend(torch.zeros(1, *teacher.info.input_shape))
-        if member.network(features).shape != teacher.network(features).shape:
-            return "it divides a window into other frames"
+    if _output_shape(member) != _output_shape(teacher):
+        return "it divides a window into other frames"
     if member.info.split != teacher.info.split:
         return "its split differs, so it may have been trained on validation data"
     return None

@@ -1,6 +1,6 @@
 """CallNet: a shallow backbone for spectrograms, trained from random weights.
 
-Each frame hears about three quarters of a second, and only the strongest match over the bands, so the network must
+Each frame hears about a second, and only the strongest match over the bands, so the network must
 recognise single calls. Dense kernels and ReLU suit a CPU, and lose little in int8.
 """
 
@@ -29,7 +29,7 @@ class Residual(nn.Module):
 
 class CallNet(nn.Module):
     num_features = 256
-    stages = ("local.2", "local.4", "context")  # after which a student's features are compared with its teacher's
+    distillation_points = ("local.2", "local.4", "context")
 
     def __init__(self, planes: int) -> None:
         super().__init__()

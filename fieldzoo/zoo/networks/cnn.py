@@ -10,12 +10,12 @@ from fieldzoo.zoo.networks import timm_backbone
 
 
 class SpectrogramCNN(nn.Module):
-    distillation_points: list[str]
-
     def __init__(self, backbone: nn.Module, name: str, classes: int, pooling: str, dropout: float) -> None:
         super().__init__()
         self.architecture, self.pooling = name, pooling
         self.backbone = backbone
+        if points := getattr(backbone, "distillation_points", None):
+            self.distillation_points = [f"backbone.{point}" for point in points]
         self.dropout = nn.Dropout(dropout)
         self.classifier = nn.Linear(backbone.num_features, classes)  # type: ignore[arg-type]
         nn.init.constant_(self.classifier.bias, -math.log(classes))  # any one class is rare
@@ -39,8 +39,6 @@ class SpectrogramCNN(nn.Module):
 def build(inputs: int, classes: int, pretrained: bool, backbone: str, pooling: str, dropout: float) -> SpectrogramCNN:
     check_choice("model.pooling", pooling, ["mean", "max", "frames"])
     if backbone == callnet.NAME:
-        network = SpectrogramCNN(callnet.CallNet(inputs), backbone, classes, pooling, dropout)
-        network.distillation_points = [f"backbone.{stage}" for stage in callnet.CallNet.stages]
-        return network
+        return SpectrogramCNN(callnet.CallNet(inputs), backbone, classes, pooling, dropout)
     body = timm_backbone(backbone, pretrained, in_chans=inputs, num_classes=0)
     return SpectrogramCNN(body, body.pretrained_cfg["architecture"], classes, pooling, dropout)
