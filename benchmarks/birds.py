@@ -85,13 +85,14 @@ def trained(data: Path, work: Path, birdnet: Callable[[], object]) -> dict[str, 
     budget = [f"budget.latency_ms={latency_ms:.3f}", f"budget.latency_table={table}"]
     files = {}
     for seed, teacher in enumerate(teachers):
-        others = ",".join(str(other) for other in teachers if other != teacher)
-        arguments = [f"checkpoint={teacher}", f"ensemble=[{others}]", root, *TINY, *budget]
+        ensemble = ",".join(str(other) for other in teachers if other != teacher)
+        arguments = [f"checkpoint={teacher}", f"ensemble=[{ensemble}]", root, *TINY, *budget]
         tiny = made(work / f"tiny-{seed}", "compress", *arguments, f"seed={seed}")
         files[f"teacher {seed}, tflite fp32"] = exported(teacher, "tflite")
         files[f"tiny {seed}, onnx fp32"] = exported(tiny, "onnx")
         files |= {f"tiny {seed}, {format} int8": exported(tiny, format, "int8", data) for format in ("onnx", "tflite")}
     others = {
+        "pruned by default": ["compress", f"checkpoint={teachers[0]}", root],
         "pruned to a quarter": ["compress", f"checkpoint={teachers[0]}", root, "budget.macs=0.25"],
         "trained at half width": [*recipe, "experiment=bird_sounds", "model.width=0.5"],
         "b0": [*recipe, "experiment=bird_sounds_b0"],
@@ -100,12 +101,12 @@ def trained(data: Path, work: Path, birdnet: Callable[[], object]) -> dict[str, 
 
 
 def averaged(predictions: list[Path], output: Path) -> Path:
-    """The mean of several models' scores, window by window."""
-    columns, scores = ["file", "start_s", "label", "score"], defaultdict(list)
+    """The mean of several models' best scores in each recording. Their windows need not be alike."""
+    columns, best = ["file", "label", "score"], defaultdict(lambda: defaultdict(float))
     for path in predictions:
         for *key, score in zip(*map(read_table(path, columns).texts, columns), strict=True):
-            scores[*key].append(float(score))
-    write_csv(output, columns, ((*key, np.mean(own)) for key, own in scores.items()))
+            best[*key][path] = max(best[*key][path], float(score))
+    write_csv(output, columns, ((*key, np.mean([*own.values()])) for key, own in best.items()))
     return output
 
 

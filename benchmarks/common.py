@@ -6,8 +6,11 @@ import os
 import subprocess
 import sys
 import time
+from importlib.resources import files
 from pathlib import Path
 from typing import Any
+
+from omegaconf import OmegaConf
 
 from fieldzoo.cli.printing import print_records
 
@@ -19,6 +22,11 @@ def parser(description: str | None) -> argparse.ArgumentParser:
     arguments.add_argument("--data", type=Path, required=True, help="the folder that holds the data sets")
     arguments.add_argument("--work", type=Path, required=True)
     return arguments
+
+
+def config(name: str) -> dict[str, Any]:
+    """What one of the package's config files says itself, without its defaults."""
+    return OmegaConf.to_container(OmegaConf.load(files("fieldzoo.configs") / f"{name}.yaml"))
 
 
 def timed(*arguments: object) -> tuple[float, float]:

@@ -9,7 +9,7 @@ from itertools import islice, product
 from pathlib import Path
 
 import torch
-from common import parser, report
+from common import config, parser, report
 from rivals import IMPORTANCES, torch_pruning
 from torch import nn
 
@@ -28,7 +28,7 @@ from fieldzoo.zoo.fitting import fit
 from fieldzoo.zoo.model import ZooModel
 from fieldzoo.zoo.speed import keep_freed_memory
 
-TEACHERS = {"birds": "birds/teacher-0", "paper": "birds/b0", "esc10": "esc10/trained/fold-1"}
+TEACHERS = {"birds": "birds/teacher-0", "b0": "birds/b0", "paper": "birds/b0", "esc10": "esc10/trained/fold-1"}
 ABLATIONS = {"knapsack": {"allocation": "uniform"}, "refit": {"refit_samples": 0}, "inner loss": {"inner": False}}
 TUNING_STEPS, TUNING_RATES = 24, (1e-3, 3e-3, 9e-3)
 Timed = tuple[nn.Module, float]  # a network, and the seconds that making it took
@@ -75,7 +75,7 @@ class Bench:
         training = {"optimizer": self.method["optimizer"] | {"lr": lr}, "prepare": self.feed.prepare}
         weights, teacher = self.method["weights"] | {"inner": inner}, deepcopy(self.teacher.network)
         module = Distillation(network, teacher, self.sample, self.teacher.objective(), weights, **training)
-        fit(module, self.feed.loader(1), {"max_steps": steps})
+        fit(module, self.feed.loader(1, trainer := {"max_steps": steps}), trainer)
         return module
 
     def within(self, seconds: float, made: Timed, inner: float, lr: float) -> tuple[nn.Module, dict]:
@@ -113,7 +113,7 @@ class Bench:
         return self.tuned(seconds, allocations, 0)
 
     def paper(self, seconds: float, parameters: float) -> tuple[nn.Module, dict]:
-        method = {"true_labels": True, "refit_samples": 0, "remove_blocks": False}
+        method = config("compression/paper")["pruning"]
         made = clocked(partial(self.pruned, Budget(params=parameters), **method))
         return self.within(seconds, made, self.method["weights"]["inner"], self.method["optimizer"]["lr"])
 

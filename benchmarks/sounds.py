@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from common import exported, made, metrics_of, parser, report
+from common import config, exported, made, metrics_of, parser, report
 
 import fieldzoo
 from fieldzoo.runtime.timing import best_times_ms
@@ -16,7 +16,8 @@ from fieldzoo.workflows.exporting import split_data
 from fieldzoo.workflows.folds import mean_and_spread
 
 CALLNET = ["model.backbone=callnet", "model.network.pooling=frames", "trainer.max_steps=800"]
-CALLNET += ["optimizer.lr=8e-3", "optimizer.weight_decay=0.1"]
+BIRDS = config("experiment/bird_sounds")
+CALLNET += [f"optimizer.{name}={value}" for name, value in BIRDS["optimizer"].items()]
 
 
 def summary(result: dict) -> dict[str, float]:
@@ -39,10 +40,12 @@ def esc10(data: Path, work: Path) -> dict:
     students = [
         made(work / fold.name, "compress", f"checkpoint={fold}", root) for fold in sorted(teachers.glob("fold-*"))
     ]
+    callnet = ["train", "experiment=pig_sounds", *CALLNET, root, "data.folds=fold"]
     records = {
         "trained": folds(teachers),
         "compressed": summary(mean_and_spread([metrics_of(student)["validation"]["accuracy"] for student in students])),
-        "callnet": folds(made(work / "callnet", "train", "experiment=pig_sounds", *CALLNET, root, "data.folds=fold")),
+        "callnet": folds(made(work / "callnet", *callnet)),
+        "callnet, ending unmixed": folds(made(work / "unmixed", *callnet, f"data.unmixed={BIRDS['data']['unmixed']}")),
     }
     # One step is enough to time the paper's network.
     paper = made(

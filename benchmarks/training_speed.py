@@ -48,11 +48,8 @@ def main() -> None:
     def ours(steps: int) -> None:
         keep_freed_memory()  # it cannot be undone, so the plain loop goes first
         feed = feed_for(model, data)
-        fit(
-            Training(deepcopy(model.network), model.objective(), ADAMW, feed.prepare),
-            feed.loader(0),
-            {"max_steps": steps},
-        )
+        trainer = {"max_steps": steps}
+        fit(Training(deepcopy(model.network), model.objective(), ADAMW, feed.prepare), feed.loader(0, trainer), trainer)
 
     records = {}
     for loop in (plain, ours):

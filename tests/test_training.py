@@ -1,4 +1,4 @@
-"""The optimizer, the detector's loss and further teachers."""
+"""The optimizer, the detector's loss, further teachers, and the end of mixing."""
 
 from copy import deepcopy
 
@@ -6,12 +6,14 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from makers import SOUND_TRAINING
+from makers import SOUND_TRAINING, compose, read_data
 from torch import nn
 
 import fieldzoo
+from fieldzoo.cli.inherit import inherited
 from fieldzoo.compression import Independent
 from fieldzoo.compression.distillation import Distillation
+from fieldzoo.workflows.building import Feed
 from fieldzoo.zoo.detection_objective import Detection
 from fieldzoo.zoo.muon import Muon
 from fieldzoo.zoo.networks import yolov3
@@ -66,7 +68,13 @@ def test_a_student_of_an_ensemble_is_pulled_to_the_mean_probability():
 
 
 @pytest.mark.parametrize(
-    ("change", "refusal"), [("seed=1", None), ("data.split_seed=1", "split"), ("model.frontend.f_min=90", "front end")]
+    ("change", "refusal"),
+    [
+        ("seed=1", None),
+        ("data.split_seed=1", "split"),
+        ("model.frontend.f_min=90", "front end"),
+        ("model.network.pooling=frames", "other frames"),
+    ],
 )
 def test_an_ensemble_takes_only_teachers_trained_alike(cli, sound_model, tones, tmp_path, change, refusal):
     other = tmp_path / "site (2)"
@@ -80,3 +88,23 @@ def test_an_ensemble_takes_only_teachers_trained_alike(cli, sound_model, tones, 
     else:
         command = fieldzoo.load(tmp_path / "s").info.provenance["commands"][-1]
         assert f"ensemble=[site (2),{sound_model.name}]" in command and "/" not in command
+
+
+@pytest.mark.parametrize(
+    "length",
+    [{"max_steps": 8}, {"max_steps": -1, "max_epochs": 2}, {"max_steps": 4, "accumulate_grad_batches": 2}],
+)
+def test_mixing_stops_for_the_last_share_of_a_training(tones, length):
+    data = read_data(tones, mix=1, unmixed=0.25, multilabel=True, batches_per_epoch=4, batch_size=64)
+    data.split()
+    loader, has_mixtures = Feed(nn.Sequential(), data, precompute=False).loader(0, length), []
+    for epoch in range(2):
+        loader.sampler.set_epoch(epoch)
+        has_mixtures += [bool((targets.sum(1) > 1).any()) for _, targets in loader]
+    assert has_mixtures == [True] * 6 + [False] * 2
+
+
+def test_a_setting_that_a_stored_model_lacks_can_be_given():
+    info = fieldzoo.load("esc10-mobilenetv2").info
+    info.data.pop("unmixed", None)
+    assert inherited(compose("data.unmixed=0.5") | {"chosen": ["data.unmixed"]}, info)["data"]["unmixed"] == 0.5

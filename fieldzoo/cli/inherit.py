@@ -24,7 +24,7 @@ def inherited(settings: dict[str, Any], info: ModelInfo) -> dict[str, Any]:
         *parents, leaf = key.split(".")
         if parents and parents[0] in stored:
             section: Any = reduce(lambda values, name: values.get(name) or {}, parents, stored)
-            if leaf not in section and parents[0] == "data":
+            if leaf not in section and parents[0] == "data" and settings["data"].get("task") != info.task:
                 raise FieldzooError(f"there is no setting '{key}' for {info.task} data")
             section[leaf] = reduce(dict.__getitem__, parents, settings)[leaf]  # type: ignore[arg-type]
     return settings | stored

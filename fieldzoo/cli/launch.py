@@ -35,10 +35,8 @@ SWITCHES = {
 }
 # Those that nothing deeper checks: lowest, highest, and whether whole.
 NUMBERS: dict[str, tuple[Any, ...]] = {
-    **dict.fromkeys(
-        ["mix", "warp", "collage", "settle", "mask", "shift", "colour", "noise", "dropout", "momentum", "weight_decay"],
-        (0, 1),
-    ),
+    **dict.fromkeys(["mix", "unmixed", "warp", "collage", "mask", "shift", "colour", "noise"], (0, 1)),
+    **dict.fromkeys(["settle", "dropout", "momentum", "weight_decay"], (0, 1)),
     **dict.fromkeys(["gain_db", "rotation_degrees", "scale", "denoise", "f_min", "f_max", "inner", "lr"], (0,)),
     **dict.fromkeys(["workers", "split_seed", "steps", "n_fft", "hop", "mels", "trials"], (0, 2**32, True)),
     **dict.fromkeys(["max_steps", "max_epochs"], (-1, 2**32, True)),

@@ -203,7 +203,7 @@ class AudioData(Data[Recording]):
             noise[rng.integers(window) :] = 0
         return noise / (noise.std() + 1e-9) * 10 ** rng.uniform(-5.5, -0.5) * (rng.random() > 0.15)
 
-    def _example(self, rng: np.random.Generator, augment: bool) -> tuple[np.ndarray, np.ndarray]:
+    def _example(self, rng: np.random.Generator, augment: bool, mix: bool) -> tuple[np.ndarray, np.ndarray]:
         window, classes = self.info.window_samples, len(self.info.labels)
         shape = (TIMELINE_STEPS, classes) if self._has_timelines else (classes,)
         if self._unlabelled and rng.random() < UNLABELLED:
@@ -217,7 +217,7 @@ class AudioData(Data[Recording]):
         samples, targets = self._crop(rng)
         if not augment:
             return samples, targets
-        if rng.random() < self.settings["mix"]:
+        if mix and rng.random() < self.settings["mix"]:
             other, other_targets = self._crop(rng)
             # Levels are matched on the first difference, which wind and hum do not dominate.
             levels = [np.diff(sound).std() + 1e-7 for sound in (samples, other)]
@@ -230,6 +230,7 @@ class AudioData(Data[Recording]):
                     targets = (targets + ratio * other_targets) / (1 + ratio)
         return samples * 10 ** (rng.uniform(-1, 1) * self.settings["gain_db"] / 20), targets
 
-    def draw(self, rng: np.random.Generator, augment: bool = True) -> Batch:
-        samples, targets = zip(*(self._example(rng, augment) for _ in range(self.settings["batch_size"])), strict=True)
+    def draw(self, rng: np.random.Generator, augment: bool = True, mix: bool = True) -> Batch:
+        examples = (self._example(rng, augment, mix) for _ in range(self.settings["batch_size"]))
+        samples, targets = zip(*examples, strict=True)
         return torch.from_numpy(np.array(samples, np.float32)), torch.from_numpy(np.array(targets, np.float32))

@@ -33,11 +33,13 @@ def cache_folder() -> Path:
 class _Batches(Dataset[Batch]):
     """A batch depends only on its seed, so workers, ranks and resumed runs need no shared state."""
 
-    def __init__(self, draw: Draw) -> None:
-        self.draw = draw
+    def __init__(self, draws: dict[int, Draw], per_epoch: int) -> None:
+        self.draws, self.per_epoch = draws, per_epoch
 
     def __getitem__(self, seed: Any) -> Batch:
-        return self.draw(np.random.default_rng(seed))
+        *_, epoch, step = seed
+        latest = max(first for first in self.draws if first <= epoch * self.per_epoch + step)
+        return self.draws[latest](np.random.default_rng(seed))
 
 
 class _Seeds(Sampler[tuple[int, ...]]):
@@ -180,12 +182,13 @@ class Data(LightningDataModule, Generic[AnyItem]):
         self.info.split = {"train": sorted(trained), "validation": sorted(validated)}
         self.info.data = self.settings | {name: None for name in NOT_STORED if name in self.settings}
 
-    def train_dataloader(self, seed: int = 0, draw: Draw | None = None) -> DataLoader[Batch]:
-        workers = self.settings["workers"]
+    def train_dataloader(self, seed: int = 0, draws: dict[int, Draw] | None = None) -> DataLoader[Batch]:
+        """`draws` has each way of drawing under the number of the batch at which it takes over."""
+        workers, per_epoch = self.settings["workers"], self.settings["batches_per_epoch"]
         return DataLoader(
-            _Batches(draw or self.draw),
+            _Batches(draws or {0: self.draw}, per_epoch),
             batch_size=None,
-            sampler=_Seeds(seed, self.settings["batches_per_epoch"]),
+            sampler=_Seeds(seed, per_epoch),
             num_workers=workers,
             persistent_workers=workers > 0,
             multiprocessing_context="spawn" if workers else None,

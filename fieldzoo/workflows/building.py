@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from copy import deepcopy
 from dataclasses import replace
+from functools import partial
 from itertools import count
 from typing import Any
 
@@ -12,7 +13,8 @@ from torch import Tensor, nn
 
 from fieldzoo.compression.structure import narrow
 from fieldzoo.compression.tracing import WEIGHTED, names_of
-from fieldzoo.datamodules.base import Batch, Data
+from fieldzoo.datamodules.audio import AudioData
+from fieldzoo.datamodules.base import Batch, Data, Draw
 from fieldzoo.datamodules.distortion import Distortion
 from fieldzoo.datamodules.images import ImageData
 from fieldzoo.runtime.audio import MAX_RATE, MIN_RATE
@@ -78,6 +80,7 @@ class Feed:
     def __init__(self, frontend: nn.Sequential, data: Data[Any], precompute: bool) -> None:
         """With `precompute`, features are made once: an MLP trains far faster than its front end runs."""
         self.data, self.draw = data, data.draw
+        self.unmixed = 0 if precompute else data.settings.get("unmixed", 0)
         self.prepare = Preparation(frontend, data.settings.get("warp", 0), data.settings.get("mask", 0))
         if precompute:
             unscaled = frontend[:-1] if hasattr(frontend, "scale") else frontend
@@ -91,8 +94,17 @@ class Feed:
             self.draw = BalancedRows(self.features, self.targets, data.settings["batch_size"])
             self.prepare = Preparation(getattr(frontend, "scale", nn.Identity()))
 
-    def loader(self, seed: int) -> Any:
-        return self.data.train_dataloader(seed, self.draw)
+    def loader(self, seed: int, trainer: dict[str, Any]) -> Any:
+        """For a training whose Trainer has these arguments."""
+        draws: dict[int, Draw] = {0: self.draw}
+        limits = (
+            trainer["max_steps"] * trainer.get("accumulate_grad_batches", 1),
+            trainer.get("max_epochs", -1) * self.data.settings["batches_per_epoch"],
+        )
+        batches = min((limit for limit in limits if limit > 0), default=0)
+        if batches and self.unmixed and isinstance(self.data, AudioData):
+            draws[round((1 - self.unmixed) * batches)] = partial(self.data.draw, mix=False)
+        return self.data.train_dataloader(seed, draws)
 
     def network_batches(self, seed: int) -> Iterator[Batch]:
         for number in count():

@@ -157,7 +157,8 @@ def compress(settings: dict[str, Any], teacher: ZooModel) -> dict[str, Any] | No
         module = Distillation(
             student.network, pruner.teacher, sample, student.objective(), method["weights"], others, **optimizer
         )
-        fit(module, feed.loader(seed + 1), settings["trainer"] | {"max_steps": method["steps"]}, workspace)
+        trainer = settings["trainer"] | {"max_steps": method["steps"]}
+        fit(module, feed.loader(seed + 1, trainer), trainer, workspace)
         facts["history"] = module.history
     if not is_main_process():
         return None

@@ -39,9 +39,8 @@ def _search_rate(model: ZooModel, feed: Feed, settings: dict[str, Any]) -> list[
     if not inner:
         raise FieldzooError("there are too few examples to search for a learning rate: add search.method=null")
     held = torch.tensor([owner in inner for owner in feed.owners])
-    loader = data.train_dataloader(
-        seed, BalancedRows(feed.features[~held], feed.targets[~held], data.settings["batch_size"])
-    )
+    rows = BalancedRows(feed.features[~held], feed.targets[~held], data.settings["batch_size"])
+    loader = data.train_dataloader(seed, {0: rows})
     trainer = {name: settings["trainer"][name] for name in ("max_steps", "max_epochs")} | {"accelerator": "cpu"}
 
     def fitness(rate: float) -> float:
@@ -84,7 +83,7 @@ def train(settings: dict[str, Any], source: ZooModel | None = None, fold: str | 
     module = Training(
         model.network, model.objective(), optimizer, feed.prepare, validator(model, data), keep_best, settings["seed"]
     )
-    fit(module, feed.loader(settings["seed"]), settings["trainer"], workspace)
+    fit(module, feed.loader(settings["seed"], settings["trainer"]), settings["trainer"], workspace)
     if not is_main_process():
         return None
     facts: dict[str, Any] = {"history": module.history, "seconds": round(time.monotonic() - started, 1)}
