@@ -14,7 +14,7 @@ from fieldzoo import FieldzooError
 from fieldzoo.runtime.audio import AudioStream, array_chunks
 from fieldzoo.runtime.metadata import ModelInfo
 from fieldzoo.runtime.segments import segment, windows
-from fieldzoo.zoo.frontends import MelBands
+from fieldzoo.zoo.frontends import LogMel, MelBands
 
 
 def decoded(path, rate=RATE, channel=None):
@@ -141,3 +141,13 @@ def test_the_factorised_spectrum_matches_torchaudio(n_fft, hop, f_max):
     reference = torchaudio.transforms.MelSpectrogram(32000, n_fft, None, hop, 200, f_max, n_mels=20, center=False)
     ours = MelBands(32000, n_fft, hop, 20, 200, f_max)(waveform)
     torch.testing.assert_close(ours.log(), reference(waveform).transpose(1, 2).log(), atol=1e-4, rtol=0)
+
+
+@given(st.integers(4, 60), st.integers(0, 60), st.sampled_from([1e-4, 1e-2, 1]))
+def test_padding_a_clip_does_not_change_how_its_sound_looks(frames, padding, gain):
+    band = {"sample_rate": 16000, "f_min": 200, "f_max": 7000}
+    plain, skipping = (LogMel(1e-6, 1, 256, 16, 256, skip_silence=skip, **band) for skip in (False, True))
+    clip = gain * torch.randn(2, frames * 256, generator=torch.Generator().manual_seed(0))
+    planes = skipping(torch.nn.functional.pad(clip, (0, padding * 256)))
+    torch.testing.assert_close(planes[:, :, :frames], plain(clip), atol=1e-4, rtol=0)
+    assert not planes[:, 0, frames:].any() and skipping(0 * clip).isfinite().all()

@@ -29,6 +29,7 @@ SWITCHES = {
     "pretrained",
     "flip",
     "loudness",
+    "skip_silence",
     "top_view",
     "true_labels",
     "remove_blocks",

@@ -12,6 +12,7 @@ from fieldzoo.zoo.spectrum import PowerSpectrum, frames_of
 
 FFT_SIZES = [2**power for power in range(6, 14)]
 USUAL_LEVEL = -2.0  # of log-mel power
+SILENCE = 1e-14  # mel power below that of the rounding in 24-bit sound
 
 
 class MelBands(nn.Module):
@@ -43,23 +44,41 @@ class LogMel(nn.Module):
 
     They are the change within each band, the whole spectrum, and the band's height, which convolutions and
     global pooling would otherwise lose. None depends on the recorder's gain, unless the second keeps its `loudness`.
+
+    Digital silence, such as the padding of a short clip, would drag each band's mean down. With `skip_silence`, it is
+    left out of the means, and looks like steady background.
     """
 
     gains: Tensor
     height: Tensor
 
     def __init__(
-        self, floor: float, resolution: float, hop: int, mels: int, n_fft: int, loudness: bool = False, **band: float
+        self,
+        floor: float,
+        resolution: float,
+        hop: int,
+        mels: int,
+        n_fft: int,
+        loudness: bool = False,
+        skip_silence: bool = False,
+        **band: float,
     ) -> None:
         super().__init__()
-        mels, self.floor, self.loudness = round(mels * resolution), floor, loudness
+        self.floor, self.loudness, self.skip_silence = floor, loudness, skip_silence
+        mels = round(mels * resolution)
         self.bands = MelBands(n_fft=n_fft, hop=min(n_fft, round(hop / resolution)), mels=mels, **band)  # type: ignore[arg-type]
         self.register_buffer("gains", torch.tensor([1, 0.5, 0]).view(3, 1, 1), persistent=False)
         self.register_buffer("height", torch.linspace(-2, 2, mels) * (self.gains == 0), persistent=False)
 
     def forward(self, waveform: Tensor) -> Tensor:
-        level = (self.bands(waveform) + self.floor).log()
-        band_mean = level.mean(1, keepdim=True)
+        power = self.bands(waveform)
+        level = (power + self.floor).log()
+        if self.skip_silence:
+            heard = (power.mean(2, keepdim=True) / SILENCE).clamp(max=1)  # [batch, frames, 1]
+            band_mean = heard.mT @ level / heard.sum(1, keepdim=True).clamp(min=1e-3)
+            level = band_mean + heard * (level - band_mean)
+        else:
+            band_mean = level.mean(1, keepdim=True)
         reference = torch.full_like(band_mean, USUAL_LEVEL) if self.loudness else band_mean.mean(2, keepdim=True)
         # Broadcasting makes the planes: stacking whole ones would take as long as the spectrum.
         means = torch.stack([band_mean, reference.expand_as(band_mean), band_mean], dim=1)

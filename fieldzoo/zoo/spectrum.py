@@ -32,7 +32,7 @@ class PowerSpectrum(nn.Module):
 
     def __init__(self, n_fft: int, highest_bin: int) -> None:
         super().__init__()
-        self.rows = 2 ** (int(math.log2(n_fft)) // 2)
+        self.rows = 2 ** math.ceil(math.log2(n_fft) / 2)
         self.columns, self.kept_rows = n_fft // self.rows, self.rows // 2 + 1
         low = torch.arange(self.kept_rows, dtype=torch.float64)
         angle = -2 * math.pi * low[:, None] * torch.arange(self.rows) / self.rows

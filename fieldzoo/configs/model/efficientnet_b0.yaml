@@ -17,5 +17,6 @@ frontend:
   f_max: 14000
   floor: 1e-6
   loudness: false  # true lets the network hear how loud a sound is, and so the recorder's gain
+  skip_silence: false  # true keeps the padding of a short clip out of the bands' means
   resolution: ${..resolution}
 network: {kind: cnn, backbone: '${..backbone}', pooling: max, dropout: '${..dropout}'}
