@@ -25,7 +25,7 @@ from fieldzoo.runtime.timing import best_times_ms
 BIRDNET_RATE, BIRDNET_WINDOW = 48_000, 144_000
 SEEDS = (0, 1, 2)
 INT8 = ["compression=int8", "format=tflite", "precision=int8"]
-TINY = [*INT8, "budget.size_mb=0.98", "compression.steps=3500", "compression.optimizer.lr=4e-3"]
+TINY = [*INT8, "budget.size_mb=0.98", "compression.steps=3000", "compression.optimizer.lr=4e-3"]
 TINY += ["compression.optimizer.weight_decay=0.05", "compression.weights.task=0.5"]
 TINY_SPEEDUP = 26.5  # over BirdNET: 25, and a margin for the latency table's error
 
@@ -136,8 +136,8 @@ def main() -> None:
         records[name] |= {"validation_ap": metrics["validation"]["macro_ap"]}
         records[name] |= {fact: metrics[fact] for fact in ("macs", "seconds")}
     for path in sorted(options.work.glob("pruning-*/*.tflite")):  # where pruning.py has run
-        files[path.stem] = path
-        records[path.stem] = {"ap": json.loads(path.with_suffix(".json").read_text())["score"]}
+        files[name := f"{path.parent.name}: {path.stem}"] = path
+        records[name] = {"ap": json.loads(path.with_suffix(".json").read_text())["score"]}
 
     models = {name: fieldzoo.load(path) for name, path in files.items()}
     calls = {name: partial(model.infer, noise[None, : model.info.window_samples]) for name, model in models.items()}

@@ -14,11 +14,13 @@ KINDS = {
     r"teacher \d, .*": ("CallNet (birds-small), three seeds", "#1f7a5c", "o"),
     "b0": ("EfficientNet-B0", "#1f7a5c", "s"),
     "together: .*": ("CallNets and B0 together", "#1f7a5c", "P"),
-    "pruned to a quarter": ("CallNet pruned to 25%", "#2b6cb0", "D"),
+    "pruned .*": ("CallNet pruned to 50% and 25%", "#2b6cb0", "D"),
     "trained at half width": ("CallNet trained at half width", "#888888", "D"),
-    "paper .*": ("B0 at the paper's three points, brief", "#2b6cb0", "^"),
-    "ours .*": ("our pruning to 25% and 10%, brief", "#2b6cb0", "o"),
-    "Torch-Pruning .*": ("Torch-Pruning to 25% and 10%, brief", "#888888", "x"),
+    "pruning-paper: .*": ("B0 at the paper's three points, brief", "#2b6cb0", "^"),
+    "pruning-birds: ours .*": ("CallNet at 25% and 10%, ours, brief", "#2b6cb0", "o"),
+    "pruning-birds: Torch.*": ("the same by Torch-Pruning", "#888888", "o"),
+    "pruning-b0: ours .*": ("B0 at 25% and 10%, ours, brief", "#2b6cb0", "s"),
+    "pruning-b0: Torch.*": ("the same by Torch-Pruning", "#888888", "s"),
 }
 
 if __name__ == "__main__":

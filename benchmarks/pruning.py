@@ -122,6 +122,7 @@ def main() -> None:
     arguments = parser(__doc__)
     arguments.add_argument("set", choices=TEACHERS, help="birds.py or sounds.py trains its teacher")
     arguments.add_argument("--seconds", type=float, required=True, help="for each run, pruning included")
+    arguments.add_argument("--ablate", action="store_true", help="also leave out each part of our method in turn")
     options = arguments.parse_args()
     keep_freed_memory()
     teacher, seconds = fieldzoo.load(options.work / TEACHERS[options.set]), options.seconds
@@ -137,7 +138,7 @@ def main() -> None:
             for importance in IMPORTANCES:
                 rival = partial(bench.rival, seconds, share, importance)
                 bench.keep(f"Torch-Pruning {importance} {share:.0%}", rival, is_birds)
-        for name, changes in ABLATIONS.items():
+        for name, changes in ABLATIONS.items() if options.ablate else []:
             bench.keep(f"no {name} 10%", partial(bench.ours, seconds, 0.1, **changes))
     report(options.work / f"pruning-{options.set}.json", bench.records)
 
