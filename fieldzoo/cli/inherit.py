@@ -2,7 +2,10 @@
 
 from copy import deepcopy
 from functools import reduce
+from importlib.resources import files
 from typing import TYPE_CHECKING, Any
+
+from omegaconf import OmegaConf
 
 import fieldzoo
 from fieldzoo.runtime.entries import locate
@@ -11,6 +14,12 @@ from fieldzoo.runtime.metadata import ModelInfo
 
 if TYPE_CHECKING:
     from fieldzoo.zoo.model import ZooModel
+
+
+def _is_data_setting(name: str, task: str) -> bool:
+    """A model stores only the settings of the release that made it, so the configs decide."""
+    configs: Any = (OmegaConf.create(file.read_text()) for file in (files("fieldzoo.configs") / "data").iterdir())
+    return any(config.get("task") == task and name in config for config in configs)
 
 
 def inherited(settings: dict[str, Any], info: ModelInfo) -> dict[str, Any]:
@@ -24,7 +33,7 @@ def inherited(settings: dict[str, Any], info: ModelInfo) -> dict[str, Any]:
         *parents, leaf = key.split(".")
         if parents and parents[0] in stored:
             section: Any = reduce(lambda values, name: values.get(name) or {}, parents, stored)
-            if leaf not in section and parents[0] == "data" and settings["data"].get("task") != info.task:
+            if leaf not in section and parents[0] == "data" and not _is_data_setting(leaf, info.task):
                 raise FieldzooError(f"there is no setting '{key}' for {info.task} data")
             section[leaf] = reduce(dict.__getitem__, parents, settings)[leaf]  # type: ignore[arg-type]
     return settings | stored
