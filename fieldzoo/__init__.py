@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from fieldzoo.runtime.predictor import Predictor
 
 __all__ = ["FieldzooError", "list_models", "load"]
+__version__ = "0.2.0.dev0"
 
 
 def load(model: str | Path, threads: int = 1) -> Predictor:

@@ -4,6 +4,7 @@ import re
 import shlex
 import subprocess
 import sys
+import tomllib
 from importlib.metadata import distribution
 from pathlib import Path
 
@@ -68,13 +69,37 @@ assert state() == before and "lightning" not in sys.modules and "hydra" not in s
     subprocess.run([sys.executable, "-c", script], check=True)
 
 
+def project(folder):
+    return tomllib.loads((ROOT / folder / "pyproject.toml").read_text())["project"]
+
+
+def test_the_device_install_has_the_bounds_of_the_full_one():
+    device = project("device")
+    assert {*device["dependencies"], *device["optional-dependencies"]["onnx"]} < set(project(".")["dependencies"])
+
+
+@pytest.mark.parametrize(
+    ("system", "machine", "expected"),
+    [
+        ("linux", "x86_64", ["litert-torch", "ai-edge-litert"]),
+        ("darwin", "arm64", ["litert-torch", "ai-edge-litert"]),
+        ("linux", "aarch64", ["ai-edge-litert"]),
+        ("win32", "AMD64", ["ai-edge-litert"]),
+        ("darwin", "x86_64", []),
+    ],
+)
+def test_the_tflite_extra_asks_only_for_what_has_a_wheel(system, machine, expected):
+    platform = {"sys_platform": system, "platform_machine": machine}
+    wanted = map(Requirement, project(".")["optional-dependencies"]["tflite"])
+    assert [requirement.name for requirement in wanted if requirement.marker.evaluate(platform)] == expected
+
+
 def device_python(folder, runtime):
     """A fresh environment that holds only the documented requirements, linked from this one, and fieldzoo."""
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", folder], check=True)
     (site,) = folder.glob("lib/python*/site-packages")
     (site / "fieldzoo").symlink_to(Path(fieldzoo.__file__).parent)
-    lines = (ROOT / "requirements-device.txt").read_text().splitlines()
-    wanted, done = [runtime, *(line for line in lines if line and not line.startswith("#"))], set()
+    wanted, done = [runtime, *project("device")["dependencies"]], set()
     while wanted:
         requirement = Requirement(wanted.pop())
         if requirement.name not in done and (not requirement.marker or requirement.marker.evaluate({"extra": ""})):

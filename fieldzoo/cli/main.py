@@ -5,6 +5,7 @@ import logging
 import os
 import sys
 
+from fieldzoo import __version__
 from fieldzoo.runtime.errors import FieldzooError
 
 COMMANDS = {
@@ -49,9 +50,7 @@ def dispatch(arguments: list[str]) -> None:
     if command in ("-h", "--help", "help"):
         print(USAGE)
     elif command == "--version":
-        from importlib.metadata import version
-
-        print(version("fieldzoo"))
+        print(__version__)
     elif command == "list":
         from fieldzoo.cli.list import show
 

@@ -19,6 +19,7 @@ from fieldzoo.runtime.engines import ENGINES, no_native_chatter
 from fieldzoo.runtime.errors import FieldzooError, check_choice
 from fieldzoo.zoo.model import ZooModel
 
+NO_CONVERTER = "TFLite needs its converter, which exists for x86-64 Linux and Arm Macs: pip install 'fieldzoo[tflite]'"
 TENSOR_NAMES = {
     "sound": ["waveform", "probabilities"],
     "table": ["features", "probabilities"],
@@ -35,7 +36,7 @@ def check_target(format: str, precision: str) -> None:
     check_choice("format", format, ENGINES)
     check_choice("precision", precision, ["fp32", "int8"])
     if not can_convert(format):
-        raise FieldzooError("TFLite needs its converter, which Windows lacks: pip install 'fieldzoo[tflite]'")
+        raise FieldzooError(NO_CONVERTER)
 
 
 @contextmanager

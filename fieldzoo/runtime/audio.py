@@ -25,15 +25,15 @@ class AudioStream:
         address = str(source.absolute()) if isinstance(source, Path) else source
         options = CONTAINERS | open_arguments.pop("options", {})
         try:
-            self._container = av.open(address, container_options=options, metadata_errors="ignore", **open_arguments)
+            self._container = av.open(address, container_options=options, **open_arguments)
         except av.FFmpegError as error:
             empty = isinstance(source, Path) and source.is_file() and source.stat().st_size == 0
             raise FieldzooError("the file is empty" if empty else f"not readable as sound: {error.strerror}") from error
         streams = self._container.streams.audio
-        if not streams or streams[0].codec_context is None:
+        if not streams or streams[0].cctx is None:
             raise FieldzooError("the file holds no sound in a known encoding")
-        self.source_rate = streams[0].rate
-        _check_limits(self.source_rate, streams[0].channels, channel)
+        self.source_rate = streams[0].cctx.rate
+        _check_limits(self.source_rate, streams[0].cctx.channels, channel)
 
     def __iter__(self) -> Iterator[np.ndarray]:
         with self._container:

@@ -71,13 +71,13 @@ def read_frames(path: Path, side: int | None = None, every_s: float | None = Non
     from fieldzoo.runtime.audio import CONTAINERS
 
     try:
-        with av.open(str(path.absolute()), container_options=CONTAINERS, metadata_errors="ignore") as container:
+        with av.open(str(path.absolute()), container_options=CONTAINERS) as container:
             if not container.streams.video:
                 raise FieldzooError("the file holds no video")
             stream = container.streams.video[0]
-            if stream.width * stream.height > MAX_PIXELS:
+            if stream.cctx.width * stream.cctx.height > MAX_PIXELS:
                 raise FieldzooError(f"the frames have more pixels than the limit of {MAX_PIXELS:,}")
-            stream.thread_type = "AUTO"
+            stream.cctx.thread_type = "AUTO"
             first, last_slot = None, -1
             for number, frame in enumerate(container.decode(stream)):
                 time = frame.time if frame.time is not None else number / float(stream.guessed_rate or 25)

@@ -3,12 +3,12 @@
 import hashlib
 import json
 from datetime import date
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import torch
 
+from fieldzoo import __version__
 from fieldzoo.compression.tracing import count_macs, count_parameters
 from fieldzoo.datamodules.base import Data
 from fieldzoo.evaluation import score
@@ -99,7 +99,7 @@ def finish(
     info.metrics = {name: value for name, value in validation.items() if name not in ("classes", "confusion")}
     info.provenance = {
         "commands": [*info.provenance.get("commands", []), command],
-        "fieldzoo": version("fieldzoo"),
+        "fieldzoo": __version__,
         "date": date.today().isoformat(),
         "settings": workspace.settings,
     }

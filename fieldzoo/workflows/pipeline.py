@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from fieldzoo.evaluation import score
-from fieldzoo.export.converter import can_convert, check_target
+from fieldzoo.export.converter import NO_CONVERTER, can_convert, check_target
 from fieldzoo.report import write_report
 from fieldzoo.runtime.engines import ENGINES, Export
 from fieldzoo.runtime.files import claim
@@ -28,7 +28,7 @@ def pipeline(settings: dict[str, Any], source: ZooModel | None = None, fold: str
         check_target(format, settings["precision"])
         claim(folder / f"model.{format}", settings["overwrite"] or settings["resume"])
     if not can_convert("tflite"):
-        log.warning("The TFLite converter is not installed, so only ONNX is exported: pip install 'fieldzoo[tflite]'")
+        log.warning(f"This run exports only ONNX. {NO_CONVERTER}")
     if settings["budget"]["max_drop"] is None:
         budget_of(settings)  # a mistake in it must not wait for the training
     folders = {"trained": folder / "teacher", "compressed": folder}
