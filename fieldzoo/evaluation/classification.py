@@ -18,7 +18,7 @@ from fieldzoo.runtime.metadata import ModelInfo
 from fieldzoo.runtime.predictor import Predictor
 
 # A threshold that a small validation set pushed below this would fire on noise.
-THRESHOLDS = np.arange(0.3, 0.951, 0.01)
+THRESHOLDS = np.arange(0.3, 0.951, 0.01).round(2)
 
 
 def _per_class(metric: Any, scores: np.ndarray, truth: np.ndarray) -> np.ndarray:

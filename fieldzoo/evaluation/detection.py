@@ -16,7 +16,7 @@ from fieldzoo.runtime.images import Frame, Letterbox, read_image
 from fieldzoo.runtime.predictor import Predictor
 
 LOWEST_SCORE = 0.005
-THRESHOLDS = np.arange(0.1, 0.901, 0.01)
+THRESHOLDS = np.arange(0.1, 0.901, 0.01).round(2)
 
 
 def boxed_picture(picture: Picture, found: np.ndarray | None = None) -> Image.Image:
@@ -67,7 +67,12 @@ class DetectionOutcome(Outcome):
 
     def _precision(self, units: Any) -> np.ndarray:
         """[IoU from 0.5 to 0.95, recall from 0 to 1, class]; NaN for a class with no labelled box"""
-        metric = MeanAveragePrecision(backend="faster_coco_eval", extended_summary=True, sync_on_compute=False)
+        metric = MeanAveragePrecision(
+            backend="faster_coco_eval",
+            rec_thresholds=np.linspace(0, 1, 101).tolist(),  # COCO's; torchmetrics' own are rounded to float32
+            extended_summary=True,
+            sync_on_compute=False,
+        )
         for unit in units:
             found, truth = torch.tensor(self._found[unit]).float(), torch.tensor(self._truth[unit]).float()
             metric.update(

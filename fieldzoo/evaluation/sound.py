@@ -72,7 +72,7 @@ class SoundOutcome(ClassOutcome):
         chosen: list[float | None] = []
         for kind in range(len(self.info.labels)):
             lowest = 1.0
-            for threshold in [0.9999, 0.999, 0.99, 0.98, 0.97, *THRESHOLDS[::-1].round(2).tolist()]:
+            for threshold in [0.9999, 0.999, 0.99, 0.98, 0.97, *THRESHOLDS[::-1].tolist()]:
                 if self._event_counts(kind, threshold)[:, 2].sum() > false_alarms_per_hour * self._hours.sum():
                     break
                 lowest = threshold
