@@ -16,7 +16,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.multiclass import OneVsRestClassifier
 
 import fieldzoo
-from fieldzoo.datamodules.annotations import read_audacity
+from fieldzoo.datamodules.sound.audacity import read_audacity
 from fieldzoo.runtime.audio import AudioStream
 from fieldzoo.runtime.segments import windows
 from fieldzoo.runtime.tables import read_table, write_csv
@@ -54,7 +54,8 @@ def birdnet_predictions(path: Path, data: Path, output: Path) -> Path:
     def embedded(part: str):
         for file in sorted((data / part).glob("*.ogg")):
             events = read_audacity(file.with_suffix(".txt"))
-            for start, end, samples in windows(AudioStream(file, BIRDNET_RATE), BIRDNET_WINDOW, BIRDNET_WINDOW):
+            sound = (chunk.samples for chunk in AudioStream(file, BIRDNET_RATE))
+            for start, end, samples in windows(sound, BIRDNET_WINDOW, BIRDNET_WINDOW):
                 interpreter.set_tensor(interpreter.get_input_details()[0]["index"], samples[None])
                 interpreter.invoke()
                 heard = {e.label for e in events if e.start_s < end / BIRDNET_RATE and e.end_s > start / BIRDNET_RATE}

@@ -31,7 +31,7 @@ def main() -> None:
     model = made(work / "tiny.tflite", "export", "checkpoint=birds-tiny", "precision=int8")
     clips = []
     for file in sorted((birds / "test").glob("*.ogg"))[:60]:
-        samples = np.resize(np.concatenate(list(AudioStream(file, RATE))), 5 * RATE)
+        samples = np.resize(np.concatenate([chunk.samples for chunk in AudioStream(file, RATE)]), 5 * RATE)
         clips.append((samples.clip(-1, 1) * 32767).astype("<i2").tobytes())
     for number, clip in enumerate(islice(cycle(clips), 1000)):
         write_wav(work / "many" / f"{number}.wav", [clip])

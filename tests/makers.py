@@ -15,6 +15,7 @@ from fieldzoo.workflows.building import describe_input
 COMMAND = str(Path(sys.executable).with_name("fieldzoo"))
 RATE = 16_000
 PITCHES = {"Grünfink 鸟": 1000, "=high <script>": 3000}
+RAVEN = "Selection\tView\tChannel\tBegin Time (s)\tEnd Time (s)\tLow Freq (Hz)\tHigh Freq (Hz)\t"
 SOUND_TRAINING = [
     "experiment=pig_sounds",
     "model.pretrained=false",
@@ -54,17 +55,28 @@ def tone(pitch, seconds=1.5, rate=RATE, seed=0):
     return (0.3 * beeps + np.random.default_rng(seed).normal(0, 0.01, len(time))).astype(np.float32)
 
 
-def write_sound(path, samples, rate=RATE, codec="pcm_s16le"):
+def write_sound(path, samples, rate=RATE, codec="pcm_s16le", container_options=None, **options):
     """`samples` is [samples] or [samples, channels]."""
     samples = np.asarray(samples, np.float32).reshape(len(samples), -1)
     layout = {1: "mono", 2: "stereo", 4: "quad"}[samples.shape[1]]
     path.parent.mkdir(parents=True, exist_ok=True)
-    with av.open(str(path), "w") as container:
-        stream = container.add_stream(codec, rate, layout=layout)
-        frame = av.AudioFrame.from_ndarray(samples.reshape(1, -1), format="flt", layout=layout)
-        frame.sample_rate = rate
-        container.mux([*stream.encode(frame), *stream.encode(None)])
+    with av.open(str(path), "w", container_options=container_options) as container:
+        stream = container.add_stream(codec, rate, layout=layout, options=options)
+        for start in range(0, len(samples), 1 << 15):
+            piece = np.ascontiguousarray(samples[start : start + (1 << 15)]).reshape(1, -1)
+            frame = av.AudioFrame.from_ndarray(piece, format="flt", layout=layout)
+            frame.sample_rate, frame.pts = rate, start
+            container.mux(stream.encode(frame))
+        container.mux(stream.encode(None))
     return path
+
+
+def recordings(root, names, seconds=1.5):
+    for seed, name in enumerate(names):
+        write_sound(root / "scratch.wav", tone(2000, seconds, seed=seed))
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / "scratch.wav").rename(root / name)
+    return root
 
 
 def make_tones(root, count=18):

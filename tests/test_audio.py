@@ -13,12 +13,12 @@ from makers import RATE, tone, write_sound
 from fieldzoo import FieldzooError
 from fieldzoo.runtime.audio import AudioStream, array_chunks
 from fieldzoo.runtime.metadata import ModelInfo
-from fieldzoo.runtime.segments import segment, windows
+from fieldzoo.runtime.segments import Chunk, segment, windows
 from fieldzoo.zoo.frontends import LogMel, MelBands
 
 
 def decoded(path, rate=RATE, channel=None):
-    return np.concatenate(list(AudioStream(path, rate, channel)))
+    return np.concatenate([chunk.samples for chunk in AudioStream(path, rate, channel)])
 
 
 @pytest.mark.parametrize(
@@ -69,7 +69,9 @@ def test_an_array_is_resampled_like_its_file(tmp_path):
     samples = np.column_stack([tone(900, 3, 48000), tone(2000, 3, 48000)])
     expected = decoded(write_sound(tmp_path / "a.wav", samples, 48000, "pcm_f32le"))
     for layout in (samples, samples.T, (samples * 32768).astype(np.int16)):
-        assert np.concatenate(list(array_chunks(layout, 48000, RATE))) == pytest.approx(expected, abs=1e-4)
+        assert np.concatenate([chunk.samples for chunk in array_chunks(layout, 48000, RATE)]) == pytest.approx(
+            expected, abs=1e-4
+        )
 
 
 @pytest.mark.parametrize(
@@ -106,7 +108,7 @@ def test_windows_cover_everything_however_it_is_chunked(length, window, hop, pie
 
 def events_in(samples, segmenter, window):
     info = ModelInfo("sound", "", [], sample_rate=RATE, window_samples=window, segmenter=segmenter)
-    return list(segment(np.array_split(samples.astype(np.float32), 37), info))
+    return list(segment((Chunk(0, piece) for piece in np.array_split(samples.astype(np.float32), 37)), info))
 
 
 @given(st.integers(0, 1000))

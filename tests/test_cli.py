@@ -44,7 +44,7 @@ def test_any_path_passes_through_hydra_unchanged(name):
         ("train model=yolov3 data.root=. output=out", "pick another"),
         ("train data.root=. output=out seed=x", "seed=x"),
         ("train data.root=TONES output=out data.mix=much", "data.mix"),
-        ("train data.root=TONES output=out model.backbone=nonesuch", "no backbone"),
+        ("train experiment=pig_sounds data.root=TONES output=out model.backbone=nonesuch", "no backbone"),
         ("train data.root=TONES output=out trainer.max_steps=many", "max_steps"),
         ("train data.root=TONES output=MODEL", "already exists"),
         ("predict checkpoint=nonesuch input=. output=a.csv", "neither a file nor a zoo entry"),
@@ -75,7 +75,9 @@ def test_help_and_cfg(cli):
 def test_benchmark_reports_on_model_files_and_exports(cli, sound_model, sound_exports, tmp_path):
     for number, path in enumerate([sound_model / "model.safetensors", *sound_exports.values()]):
         cli("benchmark", f"checkpoint={path}", "threads=1", f"output={tmp_path}/{number}.json")
-        assert json.loads((tmp_path / f"{number}.json").read_text())["size_mb"] == path.stat().st_size / 1e6
+        results = json.loads((tmp_path / f"{number}.json").read_text())
+        assert results["size_mb"] == path.stat().st_size / 1e6
+        assert results["times_real_time"] == pytest.approx(1000 / results["latency_ms"], rel=0.01)  # a window is 1 s
 
 
 class Trap:
@@ -134,9 +136,10 @@ def test_a_checkpoint_cannot_run_code(cli, tones, tmp_path):
 def test_hub_addresses_go_through_huggingface_hub(sound_model, tmp_path, monkeypatch):
     asked = []
     copy = shutil.copy(sound_model / "model.safetensors", tmp_path)
-    monkeypatch.setattr("huggingface_hub.hf_hub_download", lambda *arguments: asked.append(arguments) or copy)
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", lambda *a, revision: asked.append((*a, revision)) or copy)
     assert fieldzoo.load("hf://owner/repo").labels == fieldzoo.load(sound_model).labels
-    assert asked == [("owner/repo", "model.safetensors")]
+    fieldzoo.load("hf://owner/repo@refs%2Fpr%2F1/small/a.safetensors")
+    assert asked == [("owner/repo", "model.safetensors", None), ("owner/repo", "small/a.safetensors", "refs/pr/1")]
 
 
 def test_probabilities_fall_from_the_mean_to_the_best():

@@ -8,10 +8,11 @@ import tomllib
 from importlib.metadata import distribution
 from pathlib import Path
 
+import golden
 import numpy as np
 import pytest
 import torch
-from makers import make_boxes, make_tones, rows_of, tone, write_sound
+from makers import PITCHES, make_boxes, make_tones, rows_of, tone, write_sound
 from packaging.requirements import Requirement
 from torch.utils.flop_counter import FlopCounterMode
 
@@ -54,6 +55,19 @@ def test_published_sizes_are_true(name):
 def test_the_bird_entries_hear_nothing_in_silence_or_noise(name, level):
     model, noise = fieldzoo.load(name), np.random.default_rng(0).normal(0, level, 48_000 * 10)
     assert model.predict(noise, 48_000) == model.predict(noise[:4000], 48_000) == []
+
+
+@pytest.mark.parametrize("level", [0, 2e-5, 0.01, 0.3])
+def test_the_esc10_entry_hears_nothing_in_silence_or_noise(level):
+    assert fieldzoo.load("esc10-mobilenetv2").predict(np.random.default_rng(0).normal(0, level, 160_000), 16_000) == []
+
+
+@pytest.mark.parametrize("gain_db", [-20, -40, -60])
+def test_the_esc10_entry_does_not_hear_the_recorder_s_gain(gain_db):
+    model = fieldzoo.load("esc10-mobilenetv2")
+    for sound in golden.sounds():
+        loud, quiet = (model.predict(sound * 10 ** (db / 20), 48_000, threshold=0) for db in (0, gain_db))
+        assert [record.score for record in quiet] == pytest.approx([record.score for record in loud], abs=0.02)
 
 
 def test_using_an_entry_changes_no_global_state():
@@ -138,6 +152,18 @@ BRIEF = ["trainer.max_steps=3", "data.batch_size=4", "compression.steps=2", "com
 BRIEF += ["compression.pruning.importance_samples=8", "compression.pruning.refit_samples=16"]
 
 
+def check_output(command, settings):
+    """What a documented command wrote is what the manual goes on to use it as."""
+    if command in ("train", "compress", "run", "export"):
+        expected = fieldzoo.load(settings["checkpoint"]).labels if command == "export" else PITCHES
+        is_pigs = settings.get("experiment") == "pig_detection"
+        assert set(fieldzoo.load(settings["output"]).labels) == set(["sow", "piglet"] if is_pigs else expected)
+    elif command == "predict":
+        inputs = {str(path) for suffix in ("wav", "png") for path in Path(settings["input"]).rglob(f"*.{suffix}")}
+        coverage = rows_of(Path(settings["output"]).with_suffix(".coverage.csv"))
+        assert {row["file"] for row in coverage if float(list(row.values())[1]) > 0} == inputs
+
+
 @pytest.mark.parametrize("page", sorted([ROOT / "README.md", *ROOT.glob("docs/*.md")]), ids=lambda path: path.name)
 def test_the_manual_runs(cli, page, tmp_path, monkeypatch):
     """Blocks marked `sh` and `python` are run. Those marked `console` need a download, a device or minutes."""
@@ -155,6 +181,7 @@ def test_the_manual_runs(cli, page, tmp_path, monkeypatch):
             brief = BRIEF if command in ("train", "compress", "run") else []
             offline = ["model.pretrained=false"] * (command in ("train", "run") and "checkpoint=" not in line)
             cli(command, *arguments, *brief, *offline)
+            check_output(command, dict(argument.partition("=")[::2] for argument in arguments))
     for link in re.findall(r"\]\((?!http)([^)#]+)", text):
         assert (page.parent / link).exists()
 

@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 from makers import RATE, metrics_of, tone, write_sound
 
 import fieldzoo
-from fieldzoo.datamodules.clips import SOMEWHERE, TIMELINE_STEPS, Clip
-from fieldzoo.datamodules.distortion import Distortion
-from fieldzoo.datamodules.recordings import Recording
+from fieldzoo.datamodules.sound.clips import SOMEWHERE, TIMELINE_STEPS, Clip
+from fieldzoo.datamodules.sound.distortion import Distortion
+from fieldzoo.datamodules.sound.recordings import Recording
 from fieldzoo.zoo.objectives import Framewise, Independent
 
 EVENTS = st.lists(st.tuples(st.integers(0, 2999), st.integers(1, 1500), st.integers(0, 2)), max_size=6)

@@ -10,10 +10,12 @@ import onnx
 import onnxruntime
 import pytest
 import torch
+from ai_edge_litert.interpreter import Interpreter
 from makers import PITCHES, RATE, SOUND_TRAINING, compose, metrics_of, rows_of, scene, tone, write_sound
 
 import fieldzoo
 from fieldzoo.export import converter
+from fieldzoo.runtime.entries import ENTRIES
 from fieldzoo.workflows.building import describe_input
 
 CONFIGS = Path(fieldzoo.__file__).parent / "configs"
@@ -69,6 +71,18 @@ def test_an_onnx_file_works_in_the_bare_runtime(onnx_model):
     info = json.loads(session.get_modelmeta().custom_metadata_map["fieldzoo"])
     (scores,) = session.run(None, {"waveform": np.tile(tone(3000)[: info["window_samples"]], (5, 1))})
     assert scores.shape == (5, 2) and info["labels"][scores[4].argmax()] == HIGH
+
+
+@pytest.mark.parametrize("level", [0, 0.25])
+def test_a_flat_window_scores_zero_from_the_file_alone(sound_exports, level):
+    flat = np.full((1, RATE), level, np.float32)
+    assert not onnxruntime.InferenceSession(sound_exports["onnx"]).run(None, {"waveform": flat})[0].any()
+    for path in (sound_exports["tflite"], ENTRIES / "birds-tiny.int8.tflite"):
+        (interpreter := Interpreter(str(path))).allocate_tensors()
+        (waveform,), (scores,) = interpreter.get_input_details(), interpreter.get_output_details()
+        interpreter.set_tensor(waveform["index"], np.resize(flat, waveform["shape"]))
+        interpreter.invoke()
+        assert not interpreter.get_tensor(scores["index"]).any()
 
 
 def test_an_export_that_disagrees_is_not_written(cli, sound_model, tmp_path, monkeypatch):
@@ -154,7 +168,17 @@ def test_evaluate_leaves_out_what_was_trained_on(cli, sound_model, onnx_model, t
     results = json.loads((tmp_path / "a.json").read_text(encoding="utf-8"))
     assert (results["left_out"], results["examples"]) == (split["train"], split["validation"])
     assert "used for tuning" in printed
-    assert "does not know" in cli("evaluate", f"checkpoint={onnx_model}", f"data.root={tones}").out
+    printed = cli("evaluate", f"checkpoint={onnx_model}", f"data.root={tones}", f"output={tmp_path}/b.json").out
+    (caveat,) = json.loads((tmp_path / "b.json").read_text(encoding="utf-8"))["caveats"]
+    assert "does not know" in caveat and caveat in printed
+
+
+def test_evaluate_names_and_counts_the_labels_that_the_model_lacks(cli, onnx_model, tmp_path):
+    write_sound(tmp_path / "d/a.wav", tone(1000, 6))
+    (tmp_path / "d/a.txt").write_text(f"0\t1\t{LOW}\n2\t3\tGrünfink_鸟\n4\t5\tGrünfink_鸟\n", encoding="utf-8")
+    printed = cli("evaluate", f"checkpoint={onnx_model}", f"data.root={tmp_path}/d", f"output={tmp_path}/a.json").err
+    assert json.loads((tmp_path / "a.json").read_text(encoding="utf-8"))["other_labels"] == {"Grünfink_鸟": 2}
+    assert f"Grünfink_鸟 (2, spelt '{LOW}' in the model)" in printed
 
 
 def test_a_grouping_for_other_files_does_not_stop_an_entry(cli, tmp_path):
@@ -243,17 +267,20 @@ def test_cross_validation_and_baselines_share_their_folds(cli, table, tmp_path):
 
 
 def test_baselines_and_inspect_on_sound_with_background(cli, tones, tmp_path):
-    assert "macro_ap" in cli("baselines", f"data.root={tones}").out
-    assert "(background)" in cli("inspect", f"data.root={tones}", f"output={tmp_path}/a.html").out
+    assert "macro_ap" in cli("baselines", f"data.root={tones}", f"output={tmp_path}/b.json").out
+    assert max(result["mean"] for result in json.loads((tmp_path / "b.json").read_text()).values()) > 0.95
+    printed = cli("inspect", f"data.root={tones}", f"output={tmp_path}/a.html").out
+    background = next(line.split() for line in printed.splitlines() if "(background)" in line)
+    assert int(background[1]) + int(background[2]) == 18 and "54 of 54 files are used" in printed
     assert (tmp_path / "a.html").read_text(encoding="utf-8").count("<img") == 9
 
 
 def test_a_sweep_ends_in_one_table(cli, table, tmp_path):
     cli("train", *table, "model.dropout=0.0,0.5", "--multirun", f"output={tmp_path}/out")
-    assert [row["overrides"] for row in rows_of(tmp_path / "out/summary.csv")] == [
-        "model.dropout=0.0",
-        "model.dropout=0.5",
-    ]
+    for number, (row, dropout) in enumerate(zip(rows_of(tmp_path / "out/summary.csv"), (0.0, 0.5), strict=True)):
+        assert row["overrides"] == f"model.dropout={dropout}"
+        assert fieldzoo.load(tmp_path / f"out/{number}").info.network["dropout"] == dropout
+        assert float(row["accuracy"]) == pytest.approx(metrics_of(tmp_path / f"out/{number}")["validation"]["accuracy"])
 
 
 def test_budgets_from_a_latency_table(cli, table, tmp_path):
@@ -276,7 +303,7 @@ def test_budgets_from_a_latency_table(cli, table, tmp_path):
 def test_without_the_converter_run_ends_with_onnx(cli, table, tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "litert_torch", None)
     assert "only ONNX" in cli("run", *table, *FEW_STEPS, f"output={tmp_path}/out").err
-    assert (tmp_path / "out/model.onnx").exists()
+    assert fieldzoo.load(tmp_path / "out/model.onnx").predict([[4, 0]])[0].label == "b"
     assert (
         "fieldzoo[tflite]"
         in cli("export", f"checkpoint={tmp_path}/out", f"output={tmp_path}/a.tflite", fails=True).error

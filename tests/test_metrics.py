@@ -126,3 +126,37 @@ def test_box_ap_matches_pycocotools(seed):
     outcome = DetectionOutcome(model, data, pictures)
     actual = outcome.value, outcome.details([0.5] * 3)["ap50"]
     assert actual == pytest.approx(coco_figures(truths, founds), abs=1e-5)
+
+
+def simulated(rng, counts, separation):
+    """One class in each example. Classes differ in how well they are told apart."""
+    truth = np.eye(len(counts), dtype=bool)[np.repeat(np.arange(len(counts)), counts)]
+    return (1 / (1 + np.exp(3 - rng.normal(size=truth.shape) - separation * truth))).astype(np.float32), truth
+
+
+@pytest.mark.parametrize(("skill", "widest"), [(1.5, 0.6), (3.5, 0.45)])
+def test_the_interval_holds_its_estimate_and_covers_the_truth_with_rare_classes(skill, widest):
+    rng = np.random.default_rng(0)
+    counts, separation = rng.choice([1, 1, 2, 2, 3, 8], 30), rng.normal(skill, 0.5, 30)
+    truth, covered = class_outcome(*simulated(rng, 200 * counts, separation)).value, []
+    for _ in range(40):
+        outcome = class_outcome(*simulated(rng, counts, separation))
+        outcome.resamples = 60
+        low, high = outcome.interval()
+        assert low <= outcome.value <= high < low + widest
+        covered.append(low <= truth <= high)
+    assert np.mean(covered) >= 0.95
+
+
+def test_a_perfect_score_on_few_examples_is_not_certain():
+    low, high = class_outcome(truth := np.eye(2)[[0, 1] * 5], truth, multilabel=False).interval()
+    assert high == 1 and low == pytest.approx(0.025 ** (1 / 10), abs=0.07)  # as Clopper and Pearson have it
+
+
+def test_what_has_no_examples_is_unmeasured():
+    truth = np.eye(3)[[0, 1] * 4]
+    summary = class_outcome(0.1 + 0.8 * truth, truth).summary([0.5] * 3)
+    assert (summary["macro_ap"], summary["unmeasured"], summary["classes"]["c2"]["ap"]) == (1, ["c2"], None)
+    for few in (np.zeros((8, 3)), truth[:1]):
+        summary = class_outcome(0.1 + 0.8 * few, few).summary([0.5] * 3)
+        assert summary["macro_ap"] is None and summary["interval"] is None

@@ -114,9 +114,14 @@ def test_a_sweep_on_a_local_ray_cluster(tones, tmp_path):
         env=os.environ | {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"},
     )
     assert [row["overrides"] for row in rows_of(tmp_path / "summary.csv")] == ["seed=0", "seed=1"]
+    first, second = (metrics_of(tmp_path / job)["history"][-1] for job in "01")
+    assert first["step"] == second["step"] == 50 and first["loss"] != second["loss"]
 
 
 def test_tensorboard_by_override(cli, training, tmp_path):
     pytest.importorskip("tensorboard")
     cli(*training, "trainer.logger=tensorboard", f"output={tmp_path}")
-    assert list(tmp_path.rglob("events.out.tfevents.*"))
+    from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+    logged = EventAccumulator(str(next(tmp_path.rglob("events.out.tfevents.*")))).Reload().Scalars("loss")
+    assert [event.value for event in logged] == pytest.approx([row["loss"] for row in metrics_of(tmp_path)["history"]])

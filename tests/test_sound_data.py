@@ -7,23 +7,14 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from makers import read_data, tone, write_sound
+from makers import RAVEN, read_data, recordings
 
 from fieldzoo import FieldzooError
 from fieldzoo.datamodules import splits
-from fieldzoo.datamodules.annotations import Event, read_audacity, read_raven
 from fieldzoo.datamodules.items import Item
+from fieldzoo.datamodules.sound.audacity import read_audacity
+from fieldzoo.datamodules.sound.recording import Event
 from fieldzoo.runtime import tables
-
-RAVEN = "Selection\tView\tChannel\tBegin Time (s)\tEnd Time (s)\tLow Freq (Hz)\tHigh Freq (Hz)\t"
-
-
-def recordings(root, names, seconds=1.5):
-    for seed, name in enumerate(names):
-        write_sound(root / "scratch.wav", tone(2000, seconds, seed=seed))
-        (root / name).parent.mkdir(parents=True, exist_ok=True)
-        (root / "scratch.wav").rename(root / name)
-    return root
 
 
 def test_class_folders_hold_no_phantoms_and_lose_nothing(tmp_path):
@@ -49,9 +40,8 @@ def test_labels_that_differ_only_in_case_need_confirming(tmp_path):
 def test_train_and_test_folders_are_parts_and_not_classes(tmp_path):
     data = read_data(recordings(tmp_path, ["train/a/1.wav", "train/b/2.wav", "test/a/3.wav"]))
     data.split()
-    assert data.info.labels == ["a", "b"] and not data.info.multilabel
+    assert data.info.labels == ["a", "b"]
     assert {item.path.stem for item in data.training} == {"1", "2"}
-    assert any("no background" in note for note in data.notes)
 
 
 @pytest.mark.parametrize(
@@ -75,9 +65,10 @@ def test_feature_tables_read_decimal_commas_and_refuse_the_ambiguous(tmp_path):
     assert tables.read_table(path, ["x"]).matrix(["x", "y"]) == pytest.approx(
         np.array([[1.5, np.nan], [2, np.nan]]), nan_ok=True
     )
-    path.write_text('x,y\n"1,234",1\n')
-    with pytest.raises(FieldzooError, match="line 2"):
-        tables.read_table(path, ["x"]).numbers("x")
+    for text in ('x,y\n"1,234",1\n', "x;y\n1.328;0,25\n", "x\ty\n1,328\t0.25\n"):
+        path.write_text(text)
+        with pytest.raises(FieldzooError, match=r"line 2.*thousands"):
+            tables.read_table(path, ["x"]).numbers("x")
 
 
 def test_annotations_past_the_size_limit_are_refused(tmp_path):
@@ -91,21 +82,20 @@ def test_audacity_labels(tmp_path):
     (path := tmp_path / "a.txt").write_bytes(
         "\ufeff0,5\t1,25\tGrün fink\r\n\\\t100\t900\r\n\r\n2\t2\tpoint\r\n3\t4\t\r\n".encode()
     )
-    assert read_audacity(path) == [Event(0.5, 1.25, "Grün fink", 100, 900), Event(2, 2, "point"), Event(3, 4, "")]
+    assert read_audacity(path)[0] == [Event(0.5, 1.25, "Grün fink", 100, 900), Event(2, 2, "point"), Event(3, 4, "")]
     path.write_text("2\t1\towl")
     with pytest.raises(FieldzooError, match="line 1"):
         read_audacity(path)
 
 
 def test_raven_tables_over_several_files_with_two_views(tmp_path):
-    (path := tmp_path / "t.txt").write_text(
+    (tmp_path / "t.txt").write_text(
         f"{RAVEN}Common Name\tBegin Path\tFile Offset (s)\n"
         "1\tWaveform 1\t1\t0.5\t1\t900\t3000\towl\tC:\\cards\\a.wav\t0.5\n"
         "1\tSpectrogram 1\t1\t0.5\t1\t900\t3000\towl\tC:\\cards\\a.wav\t0.5\n"
         "2\tSpectrogram 1\t1\t60.25\t60.75\t900\t3000\twren\tC:\\cards\\b.wav\t0.25\n"
     )
     expected = [[Event(0.5, 1, "owl", 900, 3000)], [Event(0.25, 0.75, "wren", 900, 3000)]]
-    assert list(read_raven(path, None).values()) == expected
     assert [item.events for item in read_data(recordings(tmp_path, ["a.wav", "b.wav"])).items] == expected
 
 
@@ -115,7 +105,7 @@ def test_an_empty_label_file_is_background_and_a_missing_one_is_reported(tmp_pat
     (tmp_path / "b.Table.1.selections.txt").write_text(f"{RAVEN}Species\n")
     data = read_data(tmp_path)
     assert [(item.path.name, item.labels) for item in data.items] == [("a.wav", {"owl"}), ("b.wav", set())]
-    assert "c.wav" in data.notes[0]
+    assert any("no labels" in note and "c.wav" in note for note in data.notes)
     assert data.info.labels == ["owl"] and data.info.multilabel
 
 
@@ -193,7 +183,7 @@ def test_no_split_leaks_or_starves_training(rows, fraction, seed):
     training = [item for item in items if item not in held]
     assert sides_share_nothing(held, training)
     assert set().union(*(item.labels for item in training)) == set().union(*(item.labels for item in items))
-    if len(splits.bundles(items)) >= 3:
+    if len(splits.leakage_groups(items)) >= 3:
         folds = list(splits.folds(items, "abc", 3, seed).values())
         assert len(folds) == 3 and sum(map(len, folds)) == len(items)
         assert sides_share_nothing(folds[0], folds[1] + folds[2])

@@ -1,12 +1,14 @@
 """The optimizer, the detector's loss, further teachers, and the end of mixing."""
 
+import shutil
 from copy import deepcopy
 
+import numpy as np
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from makers import SOUND_TRAINING, compose, read_data
+from makers import PITCHES, RATE, SOUND_TRAINING, compose, read_data, tone
 from torch import nn
 
 import fieldzoo
@@ -108,3 +110,17 @@ def test_a_setting_that_a_stored_model_lacks_can_be_given():
     info = fieldzoo.load("esc10-mobilenetv2").info
     info.data.pop("unmixed", None)
     assert inherited(compose("data.unmixed=0.5") | {"chosen": ["data.unmixed"]}, info)["data"]["unmixed"] == 0.5
+
+
+@pytest.mark.parametrize(
+    "experiment", [["experiment=bird_sounds", "model.resolution=0.35"], SOUND_TRAINING], ids=["birds", "pigs"]
+)
+def test_a_model_learns_absence_from_folders_with_no_background(cli, tones, tmp_path, experiment):
+    for label in PITCHES:
+        shutil.copytree(tones / label, tmp_path / "calls" / label)
+    brief = ["trainer.max_steps=200", "data.batch_size=16"]
+    cli("train", *experiment, *brief, f"data.root={tmp_path}/calls", f"output={tmp_path}/model")
+    model = fieldzoo.load(tmp_path / "model")
+    assert model.predict(np.random.default_rng(0).normal(0, 0.001, 60 * 48_000), 48_000) == []
+    for label, pitch in PITCHES.items():
+        assert {record.label for record in model.predict(tone(pitch, seed=999), RATE)} == {label}

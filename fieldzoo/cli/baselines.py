@@ -4,7 +4,7 @@ from typing import Any
 
 from fieldzoo.cli.printing import print_table
 from fieldzoo.datamodules import open_data
-from fieldzoo.datamodules.demo import with_generated_data
+from fieldzoo.datamodules.sound.demo import with_generated_data
 from fieldzoo.runtime.errors import FieldzooError
 from fieldzoo.runtime.files import claim, write_whole
 from fieldzoo.workflows.baselines import estimators, run_baselines
@@ -39,4 +39,4 @@ def run(settings: dict[str, Any]) -> None:
     )
     print_table(["classifier", results["svm"]["metric"], "spread", "fit_s"], rows)
     if output:
-        write_whole(output, json.dumps(results, indent=1))
+        write_whole(output, json.dumps(results, indent=1), settings["overwrite"])

@@ -48,4 +48,4 @@ def run(settings: dict[str, Any]) -> None:
         results = _time_model(settings["checkpoint"], threads)
         print_table(["model", settings["checkpoint"]], results.items())
     if output:
-        write_whole(output, json.dumps(results, indent=1))
+        write_whole(output, json.dumps(results, indent=1), settings["overwrite"])

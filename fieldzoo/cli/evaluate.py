@@ -8,7 +8,7 @@ from fieldzoo.cli.printing import print_records, with_interval
 from fieldzoo.datamodules import open_data
 from fieldzoo.evaluation import score
 from fieldzoo.runtime.entries import locate
-from fieldzoo.runtime.errors import FieldzooError
+from fieldzoo.runtime.errors import FieldzooError, some
 from fieldzoo.runtime.files import claim, write_whole
 from fieldzoo.workflows.outputs import set_thresholds
 from fieldzoo.zoo.model import ZooModel
@@ -22,7 +22,7 @@ def run(settings: dict[str, Any]) -> None:
             claim(Path(settings[name]), settings["overwrite"], [source, Path(settings["data"]["root"] or source)])
     if settings["save_model"] and not isinstance(model, ZooModel):
         raise FieldzooError("save_model= needs a model file as checkpoint=, not an export")
-    info = model.info
+    info, knows_its_training = model.info, "train" in model.info.split
     data = open_data(inherited(settings, info)["data"], info)
     items, left_out = data.unseen()
     outcome = score(model, data, items)
@@ -31,7 +31,11 @@ def run(settings: dict[str, Any]) -> None:
         info.split["validation"] = sorted({*info.split.get("validation", ()), *(item.digest for item in items)})
     tuned_on = set(info.split.get("validation", ()))
     results: dict[str, Any] = outcome.summary(info.thresholds) | {"left_out": left_out, "grouping": data.grouping}
-    results["used_for_tuning"] = sum(item.digest in tuned_on for item in items)
+    results["used_for_tuning"] = tuned = sum(item.is_among(tuned_on) for item in items)
+    caveats = [f"{tuned} of these were used for tuning, so the figures flatter the model."] * bool(tuned)
+    if not knows_its_training:
+        caveats.append("An export does not know what it was trained on: make sure that this data is new to it.")
+    results |= {"caveats": caveats, "other_labels": data.other_labels, "files": data.files, "notes": data.notes}
 
     print_records("class", results["classes"])
     basis = f"{results['examples']} examples in {results['groups']} groups"
@@ -43,13 +47,13 @@ def run(settings: dict[str, Any]) -> None:
         print(f"{with_interval(results, 'event_recall', 'event_recall_interval')} of {results['events']} events")
         alarms = with_interval(results, "false_alarms_per_hour", "false_alarms_per_hour_interval")
         print(f"{alarms} in {results['hours']:.2f} hours")
-    if "train" in info.split:
-        print(f"Left out {left_out} that the model was trained on.")
-    else:
-        print("An export does not know what it was trained on: make sure that this data is new to it.")
-    if results["used_for_tuning"]:
-        print(f"{results['used_for_tuning']} of these were used for tuning, so the figures flatter the model.")
+    if results["unmeasured"]:
+        print(f"Unmeasured, for lack of examples: {some(results['unmeasured'], 30)}.")
+    if knows_its_training:
+        print(f"Left out {left_out} that the model was trained on, or on a copy of.")
+    for caveat in caveats:
+        print(caveat)
     if settings["output"]:
-        write_whole(Path(settings["output"]), json.dumps(results, indent=1, ensure_ascii=False))
+        write_whole(Path(settings["output"]), json.dumps(results, indent=1, ensure_ascii=False), settings["overwrite"])
     if settings["save_model"] and isinstance(model, ZooModel):
-        save_model(model, Path(settings["save_model"]))
+        save_model(model, Path(settings["save_model"]), settings["overwrite"])

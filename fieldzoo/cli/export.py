@@ -19,7 +19,7 @@ def run(settings: dict[str, Any]) -> None:
     claim(output, settings["overwrite"], [source])
     shipped = ENTRIES / f"{source.stem}.{precision}.{format}"
     if source.parent == ENTRIES and shipped.exists() and settings["data"]["root"] is None:
-        write_whole(output, shipped.read_bytes())
+        write_whole(output, shipped.read_bytes(), settings["overwrite"])
         print(f"Wrote {output}: the entry's own verified export, {shipped.stat().st_size / 1e6:.3f} MB.")
         return
 
@@ -29,10 +29,10 @@ def run(settings: dict[str, Any]) -> None:
     check_target(format, precision)
     model, settings = open_model_file(settings)
     data = split_data(model, settings["data"]) if settings["data"]["root"] else None
-    facts = export_checked(model, data, output, precision, settings["max_drop"])
+    facts = export_checked(model, data, output, precision, settings["max_drop"], settings["overwrite"])
     print(f"Wrote {output}: {facts['size_mb']:.3f} MB, {facts['latency_ms']:.3f} ms for one input on one thread.")
     print(f"In float, its scores are within {facts['float_difference']:.1e} of the source's.")
-    if metric := facts.get("metric"):
+    if (metric := facts.get("metric")) and facts[metric] is not None:
         loss = f", of which int8 cost {facts['drop']:.3f}" if precision == "int8" else ""
         print(f"Validation {metric} {facts[metric]:.3f}{loss}.")
     if precision == "int8":

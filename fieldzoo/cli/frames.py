@@ -1,24 +1,37 @@
+import logging
 from pathlib import Path
 from typing import Any
 
 from fieldzoo.runtime.errors import FieldzooError, check_range
-from fieldzoo.runtime.files import VIDEO_SUFFIXES, atomic, claim, existing, find_files, mirrored
-from fieldzoo.runtime.images import read_frames
+from fieldzoo.runtime.files import atomic, claim, existing, mirrored
+from fieldzoo.runtime.frames import existing_pictures, picture_path
+from fieldzoo.runtime.gaps import describe_gaps
+from fieldzoo.runtime.inventory import VIDEO, Inventory
+from fieldzoo.runtime.video import VideoStream
+
+log = logging.getLogger(__name__)
 
 
 def run(settings: dict[str, Any]) -> None:
     check_range("every_s", settings["every_s"], 0.001)
-    root, folder, count = existing(settings["input"]), Path(settings["output"]), 0
-    if not (videos := find_files(root, VIDEO_SUFFIXES)):
-        raise FieldzooError(f"{root} holds no video ({', '.join(sorted(VIDEO_SUFFIXES))})")
-    for video, stem in mirrored(videos, root, folder).items():
+    account, folder, count = Inventory(existing(settings["input"])), Path(settings["output"]), 0
+    if not (videos := account.take(VIDEO)):
+        raise FieldzooError(f"{account.root} holds no video ({', '.join(sorted(VIDEO.suffixes))})")
+    for message in account.messages("not video"):
+        log.warning(message)
+    stems, problems = mirrored(videos, account.root, folder), account.problems
+    for path in existing_pictures(stems):
+        claim(path, settings["overwrite"])
+    for video, stem in stems.items():
         try:
-            for frame in read_frames(video, every_s=settings["every_s"]):
-                # By these names, training keeps each video on one side of its split.
-                claim(path := Path(f"{stem}_{frame.number:06d}.jpg"), settings["overwrite"], [video])
-                with atomic(path) as scratch:
+            for frame in (frames := VideoStream(video, settings["every_s"])):
+                with atomic(picture_path(stem, frame.number), settings["overwrite"]) as scratch:
                     frame.image.save(scratch, quality=95)
                 count += 1
+            problems |= {video: describe_gaps(frames.gaps)} if frames.gaps else {}
         except FieldzooError as error:
-            raise FieldzooError(f"{video}: {error}") from error
+            problems[video] = str(error)
     print(f"Wrote {count} frames to {folder}")
+    if problems:
+        listed = "".join(f"\n  {file}: {problem}" for file, problem in problems.items())
+        raise FieldzooError(f"{len(problems)} could not be read in full:{listed}")

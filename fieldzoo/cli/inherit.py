@@ -63,7 +63,7 @@ def refuse_unused(settings: dict[str, Any], sections: set[str], why: str) -> Non
 
 def starting_point(settings: dict[str, Any]) -> tuple["ZooModel | None", dict[str, Any]]:
     """The model to fine-tune, if any, and the settings to train with."""
-    from fieldzoo.datamodules.demo import with_generated_data
+    from fieldzoo.datamodules.sound.demo import with_generated_data
 
     require(settings, "output")
     if not settings["checkpoint"]:

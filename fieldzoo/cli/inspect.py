@@ -5,10 +5,10 @@ from PIL import Image
 
 from fieldzoo.cli.printing import print_records
 from fieldzoo.datamodules import open_data
-from fieldzoo.datamodules.audio import AudioData
 from fieldzoo.datamodules.base import Data
-from fieldzoo.datamodules.demo import with_generated_data
-from fieldzoo.datamodules.images import ImageData
+from fieldzoo.datamodules.images.datamodule import ImageData
+from fieldzoo.datamodules.sound.datamodule import AudioData
+from fieldzoo.datamodules.sound.demo import with_generated_data
 from fieldzoo.evaluation.detection import boxed_picture
 from fieldzoo.evaluation.sound import spectrogram_picture
 from fieldzoo.report import write_page
@@ -79,8 +79,15 @@ def run(settings: dict[str, Any]) -> None:
     )
     print_records("class", classes)
     print(overview)
+    print(f"{data.files['used']} of {sum(data.files.values())} files are used.")
     if output:
         write_page(
-            output, "data.html", overview=overview, notes=data.notes, classes=classes, samples=_samples(data, labels)
+            output,
+            "data.html",
+            settings["overwrite"],
+            overview=overview,
+            notes=data.notes,
+            classes=classes,
+            samples=_samples(data, labels),
         )
     print(f"Sample pictures are in {output}" if output else "Add output=data.html to see sample pictures.")

@@ -54,7 +54,11 @@ def _listen(model: Predictor, settings: dict[str, Any]) -> None:
     )
     records = live.listen(model, chunks, settings["threshold"], settings["overlap_s"])
     # A stream has no end at which to put a whole file in place, so each row is written as it comes.
-    with output.open("w", encoding="utf-8", newline="") if output else nullcontext() as file:
+    with (
+        output.open("w" if settings["overwrite"] else "x", encoding="utf-8", newline="")
+        if output
+        else nullcontext() as file
+    ):
         for row in chain(
             [SoundRecord._fields], live.alerts(records, settings["min_duration_s"], settings["cooldown_s"])
         ):
@@ -63,8 +67,9 @@ def _listen(model: Predictor, settings: dict[str, Any]) -> None:
                 stream.flush()
 
 
-def _results(model: Predictor, files: list[Path], settings: dict[str, Any]) -> Results:
-    common = model.info, Path(settings["input"]), files, Path(settings["output"]), settings["threshold"]
+def _results(model: Predictor, settings: dict[str, Any]) -> Results:
+    files, account = model.take_files(settings["input"])
+    common = model.info, account.root, files, account.problems, Path(settings["output"]), settings["threshold"]
     if model.info.task == "sound":
         return SoundResults(*common, settings["format"], settings["merge"], settings["channel"])
     if model.info.task == "table":
@@ -76,19 +81,21 @@ def _results(model: Predictor, files: list[Path], settings: dict[str, Any]) -> R
 
 
 def _analyse(model: Predictor, checkpoint: Path, settings: dict[str, Any], threads: int) -> None:
-    files = [file for _, file in model.sources(settings["input"])]
-    results = _results(model, files, settings)
+    results, overwrite = _results(model, settings), settings["overwrite"]
     journal_path = results.output.absolute().with_name(f"{results.output.absolute().name}.partial")
-    # Once a run has a journal, any result beside it is its own, from just before it was killed.
-    results.claim(settings["overwrite"] or journal_path.exists(), checkpoint)
+    if not journal_path.exists():
+        results.claim(overwrite, checkpoint, None)
     options = {name: settings[name] for name in ("threshold", "overlap_s", "channel", "every_s")}
     decisive = options | {name: settings[name] for name in ("input", "format", "merge", "pictures")}
-    decisive["model"] = hashlib.sha256(checkpoint.read_bytes()).hexdigest()
-    with closing(Journal(journal_path, decisive, files, settings["overwrite"])) as journal:
-        Survey(model, **options).run(files, journal, threads)
+    decisive |= {"model": hashlib.sha256(checkpoint.read_bytes()).hexdigest(), "release": fieldzoo.__version__}
+    with closing(Journal(journal_path, decisive, results.files, overwrite)) as journal:
+        results.claim(overwrite, checkpoint, journal)
+        Survey(model, **options).run(results.files, journal, threads)
+        results.claim(overwrite, checkpoint, journal)  # hours may have passed
         results.write(journal)
-        problems = [f"\n  {file}: {problem}" for file in files if (problem := results.summary(file)["problem"])]
+        inputs = results.inputs()
+        problems = [f"\n  {file}: {problem}" for file in inputs if (problem := results.summary(file)["problem"])]
     journal_path.unlink()
-    print(f"Analysed {len(files) - len(problems)} of {len(files)} files into {results.output}", file=sys.stderr)
+    print(f"Analysed {len(inputs) - len(problems)} of {len(inputs)} files into {results.output}", file=sys.stderr)
     if problems:
-        raise FieldzooError(f"{len(problems)} could not be read to their end:{''.join(problems)}")
+        raise FieldzooError(f"{len(problems)} could not be read in full:{''.join(problems)}")

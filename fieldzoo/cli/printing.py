@@ -1,15 +1,16 @@
 """Tables and summaries for the terminal."""
 
 import json
+import math
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 
 def _cell(value: Any) -> str:
-    if isinstance(value, float):
+    if isinstance(value, float) and not math.isnan(value):
         return f"{value:.3f}" if abs(value) < 100 else f"{value:,.0f}"
-    return f"{value:,}" if isinstance(value, int) else "-" if value is None else str(value)
+    return f"{value:,}" if isinstance(value, int) else "-" if value is None or value != value else str(value)
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]], text_columns: Sequence[int] = (0,)) -> None:
@@ -25,6 +26,8 @@ def print_records(first: str, records: dict[str, dict[str, Any]]) -> None:
 
 
 def with_interval(figures: dict[str, Any], name: str, interval: str) -> str:
+    if figures[name] is None:
+        return f"{name} is unmeasured (too few examples)"
     span = (
         f"95% interval {' to '.join(map(_cell, figures[interval]))}"
         if figures[interval]
@@ -43,17 +46,20 @@ def headline(metrics: dict[str, Any]) -> tuple[str, float | None, float | None]:
 
 def print_result(metrics: dict[str, Any], folder: str) -> None:
     metric, value, spread = headline(metrics)
-    if spread is not None:
+    if value is None:
+        print(f"Validation {metric} is unmeasured: too few examples are held out.")
+    elif spread is not None:
         folds = len(metrics["cross_validation"]["folds"])
         print(f"Cross-validation {metric} {value:.3f} +- {spread:.3f} over {folds} folds.")
-    elif value is not None:
-        before = f"; before compression {metrics['before']['value']:.3f}" if "before" in metrics else ""
+    else:
+        before = f"; before compression {_cell(metrics['before']['value'])}" if "before" in metrics else ""
         print(f"Validation {with_interval(metrics['validation'], metric, 'interval')}{before}.")
     print(f"{metrics['parameters']:,} parameters, {metrics['macs']:,} MACs. Results and report.html are in {folder}")
 
 
 def summarise_sweep(folder: Path) -> None:
     """One table for all jobs, naming the overrides in which they differ."""
+    from fieldzoo.runtime.files import claim
     from fieldzoo.runtime.tables import write_csv
 
     paths = sorted(folder.glob("[0-9]*/metrics.json"), key=lambda path: (len(path.parent.name), path))
@@ -73,4 +79,5 @@ def summarise_sweep(folder: Path) -> None:
         for name, job in jobs.items()
     ]
     print_table(header, rows, text_columns=(0, 1))
-    write_csv(folder / "summary.csv", header, rows)
+    claim(path := folder / "summary.csv", path.is_file() and path.read_bytes().startswith(b"job,overrides,"))
+    write_csv(path, header, rows)

@@ -41,7 +41,7 @@ class Compressed:
         """Write a verified float `.onnx` or `.tflite` file."""
         from fieldzoo.export import export
 
-        return export(self._packed(path, overwrite), path)
+        return export(self._packed(path, overwrite), path, overwrite=overwrite)
 
 
 def _endless(loader: Iterable[Any]) -> Iterator[tuple[Tensor, Any]]:

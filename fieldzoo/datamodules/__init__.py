@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from fieldzoo.datamodules.audio import AudioData
 from fieldzoo.datamodules.base import Data
-from fieldzoo.datamodules.images import ImageData
+from fieldzoo.datamodules.images.datamodule import ImageData
 from fieldzoo.datamodules.items import GroupingError
+from fieldzoo.datamodules.sound.datamodule import AudioData
 from fieldzoo.datamodules.table import TableData
 from fieldzoo.runtime.errors import FieldzooError
 from fieldzoo.runtime.metadata import ModelInfo

@@ -3,20 +3,20 @@
 import gc
 import hashlib
 import re
-import unicodedata
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from fieldzoo.runtime.errors import FieldzooError
-from fieldzoo.runtime.files import existing
 from fieldzoo.runtime.survey import usable_cores
-from fieldzoo.runtime.tables import read_text
 
-BACKGROUND_NAMES = {"noise", "background", "silence", "other"}
-PARTS = {"train": "train", "val": "val", "valid": "val", "validation": "val", "test": "test"}
+PARTS = {
+    **dict.fromkeys(["train", "training"], "train"),
+    **dict.fromkeys(["val", "valid", "validation"], "val"),
+    **dict.fromkeys(["test", "testing"], "test"),
+}
 DIGEST_LENGTH = 16
 
 
@@ -29,29 +29,20 @@ class Item:
     group: str = ""
     fold: str = ""
     part: str = ""  # train, val or test, where the data set says
-    digest: str = ""
+    digest: str = ""  # of its bytes
+    original: str = ""  # the same for all that were made from one recording or photo, where there are several
+    copies: Collection[str] = ()  # the digests of what has the same content in another form
+
+    def is_among(self, digests: set[str]) -> bool:
+        """Itself, or as a copy."""
+        return self.digest in digests or not digests.isdisjoint(self.copies)
+
+    def truth(self) -> object:
+        """All that its labels say, as plain values."""
+        return sorted(self.labels)
 
 
 AnyItem = TypeVar("AnyItem", bound=Item)
-
-
-def clean_label(text: object) -> str:
-    """macOS spells accents in file names differently from how people type them."""
-    return unicodedata.normalize("NFC", str(text).strip())
-
-
-def labels_in(text: str) -> set[str]:
-    """`a,b` is two labels, but `Warbler, Garden` is one. Background has none."""
-    names = map(clean_label, re.split(r",(?! )", text))
-    return {name for name in names if name and name.casefold() not in BACKGROUND_NAMES}
-
-
-def read_classes(classes: Any, root: Path) -> list[str]:
-    """From a list, or from a file with a name on each line, which may lie in or beside the data."""
-    if not isinstance(classes, list):
-        places = [Path(classes).expanduser(), root / classes, root.parent / classes]
-        classes = read_text(existing(next((place for place in places if place.exists()), classes))).splitlines()
-    return list(dict.fromkeys(filter(None, map(clean_label, classes))))
 
 
 def digest_of(path: Path) -> str:

@@ -1,6 +1,7 @@
 """The datamodule for a CSV of ready-made features."""
 
 import hashlib
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -10,8 +11,9 @@ import numpy as np
 import torch
 
 from fieldzoo.datamodules.base import Batch, Data
-from fieldzoo.datamodules.items import DIGEST_LENGTH, Item, clean_label
-from fieldzoo.datamodules.recordings import apply_columns, drop_unlabelled
+from fieldzoo.datamodules.columns import apply_columns, drop_unlabelled
+from fieldzoo.datamodules.items import DIGEST_LENGTH, Item
+from fieldzoo.datamodules.labels import clean_label
 from fieldzoo.runtime.errors import FieldzooError, some
 from fieldzoo.runtime.metadata import ModelInfo
 from fieldzoo.runtime.tables import Table, column_key, read_table
@@ -47,9 +49,11 @@ class TableData(Data[Row]):
     def __init__(self, settings: dict[str, Any], info: ModelInfo) -> None:
         super().__init__(settings, info)
         if self.root.is_dir():
-            if len(tables := sorted(self.root.glob("[!.]*.[cC][sS][vV]"))) != 1:
+            if len(tables := [path for path in self.inventory.with_suffix({".csv"}) if path.parent == self.root]) != 1:
                 raise FieldzooError(f"{self.root} holds {len(tables)} CSV files: give one as data.root")
             self.root = tables[0]
+        self.inventory.use([self.root])
+        self.account_for_files("not the table")
         label_column = settings["label_column"]
         table = read_table(self.root, [label_column])
         drop_unlabelled(table, label_column, self.note)
@@ -58,8 +62,13 @@ class TableData(Data[Row]):
             raise FieldzooError(f"data.features includes the label column '{label_column}'")
         info.input_shape = [len(info.columns)]
         self.features = table.matrix(info.columns)
+        if unusable := table.unusable_rows(self.features):
+            causes = (f"line {table.lines[index]} ({cause})" for index, cause in sorted(unusable.items()))
+            self.note(f"{len(unusable)} rows are left out: {some(causes)}.")
+            table.keep([index not in unusable for index in range(len(table.rows))])
+            self.features = np.delete(self.features, list(unusable), axis=0)
         names = list(map(clean_label, table.texts(label_column)))
-        self.settle_labels(sorted(set(names)))
+        self.settle_labels(Counter(sorted(names)), others_are="are left out")
         if len(info.labels) < 2:
             raise FieldzooError(f"the column '{label_column}' has only one class")
         self.items = [
@@ -75,9 +84,7 @@ class TableData(Data[Row]):
         self.grouping = apply_columns(self.items, table, settings) or "row"
         if settings["group"] is not None:
             table.texts(settings["group"])  # refuses an unknown column
-        self.items = [item for item in self.items if item.labels <= set(info.labels)]
-        if other := len(names) - len(self.items):
-            self.note(f"{other} rows belong to none of the classes and are left out.")
+        self.items = [item for item in self.items if item.labels.isdisjoint(self.other_labels)]
         self.targets = (np.array(names)[:, None] == np.array(info.labels)).astype(np.float32)
 
     def examples(self, items: list[Row]) -> Iterator[tuple[Row, np.ndarray, np.ndarray]]:

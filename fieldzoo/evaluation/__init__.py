@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from fieldzoo.datamodules.audio import AudioData
 from fieldzoo.datamodules.base import Data
-from fieldzoo.datamodules.images import ImageData
+from fieldzoo.datamodules.images.datamodule import ImageData
+from fieldzoo.datamodules.sound.datamodule import AudioData
 from fieldzoo.evaluation.classification import score_rows
 from fieldzoo.evaluation.detection import DetectionOutcome
 from fieldzoo.evaluation.outcome import Outcome

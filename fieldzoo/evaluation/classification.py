@@ -1,15 +1,12 @@
 """Accuracy where classes exclude each other; average precision where they do not."""
 
+import math
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import torch
-from torchmetrics.functional.classification import (
-    binary_precision_recall_curve,
-    multiclass_confusion_matrix,
-    multilabel_auroc,
-    multilabel_average_precision,
-)
+from torchmetrics.functional.classification import binary_auroc, binary_precision_recall_curve
 
 from fieldzoo.datamodules.base import Data
 from fieldzoo.datamodules.items import Item
@@ -21,28 +18,61 @@ from fieldzoo.runtime.predictor import Predictor
 THRESHOLDS = np.arange(0.3, 0.951, 0.01).round(2)
 
 
-def _per_class(metric: Any, scores: np.ndarray, truth: np.ndarray) -> np.ndarray:
-    if not truth.shape[1]:
-        return np.zeros(0)
-    twice = (torch.from_numpy(np.tile(array, 2 if truth.shape[1] == 1 else 1)) for array in (scores, truth.astype(int)))
-    return metric(*twice, max(2, truth.shape[1]), average=None, validate_args=False).numpy()[: truth.shape[1]]
+class Ranking:
+    """One class's units from the highest score down, from which its average precision follows for any weights."""
+
+    def __init__(self, scores: np.ndarray, truth: np.ndarray) -> None:
+        self.order = np.argsort(-scores, kind="stable")
+        self.is_hit = truth[self.order]
+        falling = -scores[self.order]
+        self.last_tied = falling.searchsorted(falling[self.is_hit], "right") - 1
+
+    def precisions(self, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """For each true example: its weight, and the precision at its score with itself and without."""
+        weights = weights[self.order]
+        own, hits, said = weights[self.is_hit], *(w.cumsum()[self.last_tied] for w in (weights * self.is_hit, weights))
+        others = said - own
+        return own, hits / said, np.where(others > 1e-9, (hits - own) / others.clip(1e-9), 1)
+
+    def average_precision(self, weights: np.ndarray) -> float:
+        own, precisions, _ = self.precisions(weights)
+        return float(np.average(precisions, weights=own))
 
 
 class ClassOutcome(Outcome):
     def __init__(self, info: ModelInfo, owners: list[Item], scores: np.ndarray, truth: np.ndarray) -> None:
-        """`scores` and `truth` are `[units, classes]`."""
+        """`scores` and `truth` are `[units, classes]`. Where classes exclude each other, zeros mean "none"."""
         self.info, self.owners, self.scores, self.truth = info, owners, scores.astype(np.float32), truth > 0.5
         self.metric = "macro_ap" if info.multilabel else "accuracy"
 
-    def measure(self, units: np.ndarray) -> float:
-        scores, truth = self.scores[units], self.truth[units]
+    @cached_property
+    def _rankings(self) -> dict[int, Ranking]:
+        """Of the classes that can be measured. Where every unit holds a class, any ranking is perfect."""
+        measurable = np.flatnonzero(self.truth.any(axis=0) & ~self.truth.all(axis=0)).tolist()
+        return {kind: Ranking(self.scores[:, kind], self.truth[:, kind]) for kind in measurable}
+
+    @cached_property
+    def _is_right(self) -> np.ndarray:
+        return (self._predicted([]) & self.truth).any(axis=1)
+
+    def measure(self, weights: np.ndarray) -> float:
         if not self.info.multilabel:
-            return float((scores.argmax(axis=1) == truth.argmax(axis=1)).mean())
-        present = truth.any(axis=0)
-        return float(
-            _per_class(multilabel_average_precision, scores[:, present], truth[:, present]).sum()
-            / max(1, present.sum())
-        )
+            return float(np.average(self._is_right, weights=weights))
+        precisions = [ranking.average_precision(weights) for ranking in self._rankings.values()]
+        return sum(precisions) / len(precisions) if precisions else math.nan
+
+    def bounds(self, weights: np.ndarray) -> tuple[float, float]:
+        """With few examples of a class, AP runs high, since each counts as a hit at its own score.
+
+        The lower end leaves that hit out, and goes a third further, as simulations of weak models need. Weights are
+        not evened out by class, or a class with one example would seem to be known exactly.
+        """
+        if not self.info.multilabel:
+            return super().bounds(weights)
+        parts = [ranking.precisions(weights) for ranking in self._rankings.values()]
+        shares = np.concatenate([own / len(own) for own, _, _ in parts])
+        high, low = (np.average(np.concatenate([part[side] for part in parts]), weights=shares) for side in (1, 2))
+        return float(low - (high - low) / 3), float(high)
 
     def choose_thresholds(self) -> list[float | None]:
         """The best F1 for each class."""
@@ -58,7 +88,7 @@ class ClassOutcome(Outcome):
     def _predicted(self, thresholds: list[float]) -> np.ndarray:
         if self.info.multilabel:
             return self.scores >= np.array(thresholds)
-        return self.scores.argmax(axis=1)[:, None] == np.arange(len(self.info.labels))
+        return (self.scores.argmax(axis=1)[:, None] == np.arange(len(self.info.labels))) & (self.scores > 0)
 
     def details(self, thresholds: list[float]) -> dict[str, Any]:
         labels, predicted = self.info.labels, self._predicted(thresholds)
@@ -70,15 +100,19 @@ class ClassOutcome(Outcome):
             for label, count in zip(labels, counts, strict=True)
         }
         if not self.info.multilabel:
-            said, true = (torch.from_numpy(array.argmax(axis=1)) for array in (self.scores, self.truth))
-            return {"classes": classes, "confusion": multiclass_confusion_matrix(said, true, len(labels)).tolist()}
+            unmeasured = [label for label in labels if not classes[label]["examples"]]
+            confusion = self.truth.T.astype(int) @ predicted
+            return {"unmeasured": unmeasured, "classes": classes, "confusion": confusion.tolist()}
         for index, label in enumerate(labels):
-            scores, truth = self.scores[:, [index]], self.truth[:, [index]]
-            ap = float(_per_class(multilabel_average_precision, scores, truth)[0]) if truth.any() else None
+            ranking = self._rankings.get(index)
+            ap = ranking.average_precision(np.ones(len(self.owners))) if ranking else None
             classes[label] |= {"ap": ap, "threshold": thresholds[index]}
-        both = self.truth.any(axis=0) & ~self.truth.all(axis=0)
-        areas = _per_class(multilabel_auroc, self.scores[:, both], self.truth[:, both])
-        return {"macro_auc": float(areas.mean()) if both.any() else None, "classes": classes}
+        areas = [
+            float(binary_auroc(torch.tensor(self.scores[:, kind]), torch.tensor(self.truth[:, kind]).int()))
+            for kind in self._rankings
+        ]
+        unmeasured = [label for label in labels if classes[label]["ap"] is None]
+        return {"macro_auc": sum(areas) / len(areas) if areas else None, "unmeasured": unmeasured, "classes": classes}
 
     def curves(self) -> dict[str, list[tuple[float, float]]]:
         curves = {}

@@ -1,5 +1,6 @@
 """Results of a detector: average precision, and how well it counts."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -7,8 +8,8 @@ import torch
 from PIL import Image
 from torchmetrics.detection import MeanAveragePrecision
 
-from fieldzoo.datamodules.boxes import Picture
-from fieldzoo.datamodules.images import ImageData
+from fieldzoo.datamodules.images.datamodule import ImageData
+from fieldzoo.datamodules.images.pictures import Picture
 from fieldzoo.evaluation.outcome import MIN_EVENTS, Mistake, Outcome, best_threshold, precision_recall_f1
 from fieldzoo.runtime.box_results import draw_boxes
 from fieldzoo.runtime.boxes import iou
@@ -29,10 +30,13 @@ def boxed_picture(picture: Picture, found: np.ndarray | None = None) -> Image.Im
     return image
 
 
+def _overlaps(found: np.ndarray, truth: np.ndarray) -> np.ndarray:
+    return iou(found[:, 2:], truth[:, 1:]) * (found[:, :1] == truth[:, 0])
+
+
 def _matches(found: np.ndarray, truth: np.ndarray) -> np.ndarray:
     """For each detection, best first, its IoU with the labelled box that it claims; 0 if there is none."""
-    overlaps = iou(found[:, 2:], truth[:, 1:]) * (found[:, :1] == truth[:, 0])
-    claimed = np.zeros(len(found))
+    overlaps, claimed = _overlaps(found, truth), np.zeros(len(found))
     for row in range(len(found) if len(truth) else 0):
         if overlaps[row, column := overlaps[row].argmax()] >= 0.5:
             claimed[row] = overlaps[row, column]
@@ -46,14 +50,19 @@ class DetectionOutcome(Outcome):
 
     def __init__(self, model: Predictor, data: ImageData, pictures: list[Picture]) -> None:
         self.labels, self.owners, self._pictures = model.labels, list(pictures), pictures
-        self._truth = [data.truth(picture) for picture in pictures]
+        self._truth = [data.truth(picture, difficult=False) for picture in pictures]
         self._found = []
-        for picture in pictures:
+        for picture, truth in zip(pictures, self._truth, strict=True):
             # Cut back out of its cached square, the image is letterboxed again to the very same pixels.
             place = Letterbox(picture.size, data.side)
             (left, top), (width, height) = place.corner, place.fitted
             image = Image.fromarray(data.pixels(picture)[top : top + height, left : left + width])
-            self._found.append(model.detect(Frame(0, 0, image, picture.size), LOWEST_SCORE)[:100])
+            found, hard = (
+                model.detect(Frame(0, 0, image, picture.size), LOWEST_SCORE),
+                data.truth(picture, difficult=True),
+            )
+            is_excused = (_overlaps(found, hard) >= 0.5).any(axis=1) & (_matches(found, truth) == 0)
+            self._found.append(found[~is_excused][:100])
         # [detections, 4]: image, class, score, IoU of its match
         self._all = np.concatenate(
             [
@@ -88,8 +97,13 @@ class DetectionOutcome(Outcome):
             table[..., ~present] = np.nan
         return table
 
-    def measure(self, units: np.ndarray) -> float:
-        return float(np.nanmean(self._precision(units))) if self._counts[units].any() else 0.0
+    def measure(self, weights: np.ndarray) -> float:
+        units = np.repeat(np.arange(len(weights)), weights.astype(int))
+        return float(np.nanmean(self._precision(units))) if self._counts[units].any() else math.nan
+
+    def _weights(self, groups: int, rng: np.random.Generator) -> np.ndarray:
+        """COCO's scorer knows no weights, so images are repeated."""
+        return np.bincount(rng.integers(groups, size=groups), minlength=groups)
 
     def _counted(self, kind: int, threshold: float) -> np.ndarray:
         images = self._all[(self._all[:, 1] == kind) & (self._all[:, 2] >= threshold), 0]
@@ -120,7 +134,9 @@ class DetectionOutcome(Outcome):
                 "threshold": threshold,
             }
         ap50 = float(np.nanmean(precision[0])) if self._counts.any() else None
-        return {"ap50": ap50, "count_error": float(np.abs(total - self._counts.sum(axis=1)).mean()), "classes": classes}
+        count_error = float(np.abs(total - self._counts.sum(axis=1)).mean())
+        unmeasured = [label for label, figures in classes.items() if not figures["boxes"]]
+        return {"ap50": ap50, "count_error": count_error, "unmeasured": unmeasured, "classes": classes}
 
     def curves(self) -> dict[str, list[tuple[float, float]]]:
         precision = self._precision(np.arange(len(self.owners)))[0].T

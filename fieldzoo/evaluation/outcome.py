@@ -1,13 +1,15 @@
 """A model's results on a set of examples, and how sure we can be of them."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Callable, Iterator
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import Image
 
 from fieldzoo.datamodules.items import Item
-from fieldzoo.datamodules.splits import bundles
+from fieldzoo.datamodules.splits import group_numbers
 
 DEFAULT_THRESHOLD = 0.5
 MIN_EVENTS = 5  # fewer cannot choose a threshold
@@ -28,9 +30,13 @@ class Outcome:
     owners: list[Item]
     resamples = 200
 
-    def measure(self, units: np.ndarray) -> float:
-        """The headline metric on the given units, which may repeat."""
+    def measure(self, weights: np.ndarray) -> float:
+        """The headline metric, with a weight for each unit. NaN where there is nothing to measure it on."""
         raise NotImplementedError
+
+    def bounds(self, weights: np.ndarray) -> tuple[float, float]:
+        """What a resample says for the lower end of the interval, and for the upper."""
+        return (value := self.measure(weights)), value
 
     def choose_thresholds(self) -> list[float | None]:
         """None for a class with too few events."""
@@ -48,40 +54,58 @@ class Outcome:
 
     @property
     def value(self) -> float:
-        return self.measure(np.arange(len(self.owners)))
+        """NaN if it is unmeasured: a handful of examples from one source score whatever that source does."""
+        if len(self.owners) < MIN_EVENTS and self._groups.max() == 0:
+            return math.nan
+        return self.measure(np.ones(len(self.owners)))
 
-    def _groups(self) -> list[np.ndarray]:
-        group_of = {item: number for number, group in enumerate(bundles(list(set(self.owners)))) for item in group}
-        numbers = np.array([group_of[item] for item in self.owners])
-        return np.split(np.argsort(numbers, kind="stable"), np.bincount(numbers).cumsum()[:-1])
+    @cached_property
+    def _groups(self) -> np.ndarray:
+        """Each unit's group, from 0."""
+        return group_numbers(self.owners)
 
-    def _resampled(self, groups: list[np.ndarray]) -> Iterator[np.ndarray]:
+    def _weights(self, groups: int, rng: np.random.Generator) -> np.ndarray:
+        """The Bayesian bootstrap, in which no rare class drops out of a resample."""
+        return rng.exponential(size=groups)
+
+    def _resampled(self, groups: np.ndarray) -> Iterator[np.ndarray]:
         rng = np.random.default_rng(0)
-        for _ in range(self.resamples):
-            yield np.concatenate([groups[index] for index in rng.integers(len(groups), size=len(groups))])
+        return (self._weights(groups.max() + 1, rng)[groups] for _ in range(self.resamples))
 
-    def interval(self, measure: Any = None) -> list[float] | None:
-        """The 95% bootstrap interval over groups, of the headline metric or of another measure of units."""
-        if len(groups := self._groups()) < MIN_GROUPS:
+    def interval(
+        self, measure: Callable[[np.ndarray], float] | None = None, top: float | None = 1
+    ) -> list[float] | None:
+        """The 95% interval over groups, of the headline metric or of another measure that runs from 0 to `top`."""
+        estimate = measure(np.ones(len(self.owners))) if measure else self.value
+        if (groups := self._groups.max() + 1) < MIN_GROUPS or math.isnan(estimate):
             return None
-        return np.percentile(list(map(measure or self.measure, self._resampled(groups))), [2.5, 97.5]).tolist()
+        draws = np.array([[measure(w)] * 2 if measure else self.bounds(w) for w in self._resampled(self._groups)])
+        # As in the interval of Clopper and Pearson, one further group might have been all wrong, or all right.
+        share = np.random.default_rng(1).beta(1, groups, len(draws)) * bool(top)
+        low = np.nanpercentile(draws[:, 0] * (1 - share), 2.5)
+        high = np.nanpercentile(draws[:, 1] * (1 - share) + share * (top or 0), 97.5)
+        return [max(0.0, min(float(low), estimate)), max(float(high), estimate)]
 
     def drop_to(self, other: "Outcome") -> tuple[float, float]:
         """How much worse `other` is on the same units, and the 5th percentile of that in a paired bootstrap."""
-        groups = self._groups()
-        groups = groups if len(groups) >= MIN_GROUPS else list(np.arange(len(self.owners))[:, None])
-        drops = [self.measure(units) - other.measure(units) for units in self._resampled(groups)]
-        return self.value - other.value, float(np.percentile(drops, 5))
+        groups = self._groups if self._groups.max() + 1 >= MIN_GROUPS else np.arange(len(self.owners))
+        drops = [self.measure(w) - other.measure(w) for w in (np.ones(len(groups)), *self._resampled(groups))]
+        return drops[0], math.nan if math.isnan(drops[0]) else float(np.nanpercentile(drops[1:], 5))
 
     def summary(self, thresholds: list[float]) -> dict[str, Any]:
-        counts = {"examples": len(self.owners), "groups": len(self._groups())}
+        counts = {"examples": len(self.owners), "groups": int(self._groups.max()) + 1}
         return {
             "metric": self.metric,
-            self.metric: self.value,
+            self.metric: measured(self.value),
             "interval": self.interval(),
             **counts,
             **self.details(thresholds),
         }
+
+
+def measured(value: float) -> float | None:
+    """JSON has no NaN."""
+    return None if math.isnan(value) else float(value)
 
 
 def precision_recall_f1(hits: float, predicted: float, actual: float) -> dict[str, float | None]:

@@ -1,5 +1,6 @@
 """Results on sound: by clip, and on annotated recordings by event."""
 
+import math
 from itertools import groupby
 from typing import Any
 
@@ -7,12 +8,14 @@ import numpy as np
 from PIL import Image, ImageOps
 from scipy.signal import spectrogram
 
-from fieldzoo.datamodules.audio import AudioData
-from fieldzoo.datamodules.clips import Clip
-from fieldzoo.datamodules.recordings import Recording
+from fieldzoo.datamodules.sound.clips import Clip
+from fieldzoo.datamodules.sound.datamodule import AudioData
+from fieldzoo.datamodules.sound.recording import Recording
 from fieldzoo.evaluation.classification import THRESHOLDS, ClassOutcome
+from fieldzoo.evaluation.outcome import measured
 from fieldzoo.runtime.errors import FieldzooError
 from fieldzoo.runtime.predictor import Predictor, batched
+from fieldzoo.runtime.records import names_a_class
 
 UNIT_S = 5  # a long annotated recording is scored in stretches of this length, since as a whole it holds everything
 
@@ -27,7 +30,10 @@ def spectrogram_picture(clip: Clip, start: int, end: int, rate: int) -> Image.Im
 
 
 class SoundOutcome(ClassOutcome):
-    """A clip's score is the highest of its windows where scores are independent, and otherwise their mean."""
+    """A clip's score is the highest of its windows where scores are independent, and otherwise their mean.
+
+    A clip in which `predict` would report nothing is a miss, whichever class has the best mean.
+    """
 
     def __init__(self, model: Predictor, data: AudioData, recordings: list[Recording]) -> None:
         info, clips = model.info, data.clips_in(recordings)
@@ -47,7 +53,8 @@ class SoundOutcome(ClassOutcome):
             for part in np.split(windows, edges):
                 start, end = (int(part[0, 0]), int(part[-1, 1])) if is_long else (clip.start, clip.end)
                 self._units.append((clip, start, end))
-                scores.append(part[:, 2:].max(axis=0) if info.multilabel else part[:, 2:].mean(axis=0))
+                own = part[:, 2:]
+                scores.append(own.max(axis=0) if info.multilabel else own.mean(axis=0) * names_a_class(own).any())
                 truth.append(data.targets(clip, start, end))
         super().__init__(info, [clip.recording for clip, _, _ in self._units], np.array(scores), np.array(truth))
         self._hours = np.array([clip.end - clip.start for clip in self._windows]) / info.sample_rate / 3600
@@ -94,12 +101,12 @@ class SoundOutcome(ClassOutcome):
         number = {clip: index for index, clip in enumerate(self._windows)}
         clip_of = np.array([number[clip] for clip, _, _ in self._units])
         shares = (np.column_stack([counts.sum(axis=0), self._hours]) / np.bincount(clip_of)[:, None])[clip_of]
-        for name, (above, below) in {"event_recall": (1, 0), "false_alarms_per_hour": (2, 3)}.items():
+        for name, (above, below, top) in {"event_recall": (1, 0, 1), "false_alarms_per_hour": (2, 3, None)}.items():
 
-            def ratio(units: Any, above: int = above, below: int = below) -> float:
-                return float(shares[units, above].sum() / max(shares[units, below].sum(), 1e-9))
+            def ratio(weights: np.ndarray, above: int = above, below: int = below) -> float:
+                return float(weights @ shares[:, above] / total) if (total := weights @ shares[:, below]) else math.nan
 
-            details |= {name: ratio(slice(None)), f"{name}_interval": self.interval(ratio)}
+            details |= {name: measured(ratio(np.ones(len(shares)))), f"{name}_interval": self.interval(ratio, top)}
         return details | {"events": int(counts[..., 0].sum()), "hours": hours}
 
     def _show(self, unit: int) -> tuple[str, Any]:

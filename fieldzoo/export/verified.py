@@ -1,13 +1,14 @@
 """Export a model, and compare the file with its source before it is put in place."""
 
 import logging
+import math
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from fieldzoo.evaluation.outcome import Outcome
+from fieldzoo.evaluation.outcome import Outcome, measured
 from fieldzoo.export.calibration import activation_ranges
 from fieldzoo.export.converter import Converter, check_target
 from fieldzoo.runtime.engines import Export
@@ -56,6 +57,7 @@ def export(
     inputs: np.ndarray | None = None,
     judge: Judge | None = None,
     max_drop: float = 0.01,
+    overwrite: bool = True,
 ) -> dict[str, Any]:
     """Write `path` in the format of its suffix, and return what was measured.
 
@@ -67,7 +69,7 @@ def export(
     if precision == "int8" and (inputs is None or judge is None):
         raise FieldzooError("int8 needs data to calibrate on, and held-out data to be checked on: add data.root=")
     converter = Converter(model, format)
-    with atomic(path) as scratch:
+    with atomic(path, overwrite) as scratch:
 
         def opened(content: bytes) -> Export:
             scratch.write_bytes(content)
@@ -83,6 +85,8 @@ def export(
             for activations in (True, False):
                 versions["int8"] = opened(converter.in_int8(inputs, activation_ranges if activations else None))
                 drop, at_least = reference.drop_to(outcome := judge(versions["int8"]))
+                if math.isnan(drop):
+                    raise FieldzooError("int8 cannot be checked: no class has enough held-out examples to be measured")
                 facts |= {"int8_activations": activations, "drop": drop}
                 if drop <= max_drop:
                     break
@@ -96,7 +100,7 @@ def export(
                     f"int8 loses {drop:.3f} {outcome.metric}, clearly over max_drop={max_drop}; nothing was written"
                 )
         if judge:
-            facts |= {"metric": outcome.metric, outcome.metric: outcome.value}
+            facts |= {"metric": outcome.metric, outcome.metric: measured(outcome.value)}
         latencies = latencies_ms(versions)
         facts |= {
             "size_mb": scratch.stat().st_size / 1e6,

@@ -40,10 +40,10 @@ def _data_url(picture: Image.Image) -> str:
     return f"data:image/jpeg;base64,{base64.b64encode(content.getvalue()).decode()}"
 
 
-def write_page(path: Path, template: str, **values: Any) -> None:
+def write_page(path: Path, template: str, overwrite: bool = True, **values: Any) -> None:
     pages = Environment(loader=PackageLoader(__name__, "."), autoescape=True, trim_blocks=True, lstrip_blocks=True)
     pages.filters |= {"words": in_words, "figure": _figure, "data_url": _data_url}
-    write_whole(path, pages.get_template(template).render(values))
+    write_whole(path, pages.get_template(template).render(values), overwrite)
 
 
 def write_report(

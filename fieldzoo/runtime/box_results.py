@@ -3,15 +3,16 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
 from itertools import groupby
 from pathlib import Path
 
 from PIL import Image, ImageDraw, ImageFont
 
 from fieldzoo.runtime.errors import FieldzooError
-from fieldzoo.runtime.files import VIDEO_SUFFIXES, atomic, mirrored
-from fieldzoo.runtime.images import read_frames
+from fieldzoo.runtime.files import atomic, mirrored
+from fieldzoo.runtime.frames import existing_pictures, picture_path, read_frames
+from fieldzoo.runtime.inventory import is_video
+from fieldzoo.runtime.journal import Journal
 from fieldzoo.runtime.records import BoxRecord, box_records
 from fieldzoo.runtime.results import Results, Writers
 from fieldzoo.runtime.tables import write_csv
@@ -34,11 +35,27 @@ class BoxResults(Results):
     pictures: Path | None
 
     def writers(self) -> Writers:
-        writers: Writers = {self.beside("counts"): self._write_counts, self.beside("intervals"): self._write_intervals}
-        for file, stem in mirrored(self.files, self.root, self.pictures).items() if self.pictures else []:
-            first = f"{stem}_000000.jpg" if file.suffix.lower() in VIDEO_SUFFIXES else f"{stem}.jpg"
-            writers[Path(first)] = partial(self._write_pictures, file, stem)
+        writers: Writers = {
+            self.beside("coverage"): lambda path: self.write_coverage(path, ["frames_analysed"], self._analysed),
+            self.beside("counts"): self._write_counts,
+            self.beside("intervals"): self._write_intervals,
+        }
         return writers | {self.output: self._write_csv}
+
+    def _stems(self) -> dict[Path, Path]:
+        return mirrored(self.files, self.root, self.pictures) if self.pictures else {}
+
+    def at_risk(self) -> Iterable[Path]:
+        return [*super().at_risk(), *existing_pictures(self._stems())]
+
+    def write(self, journal: Journal) -> None:
+        self.journal = journal
+        for file, stem in self._stems().items():
+            self._write_pictures(file, stem)
+        super().write(journal)
+
+    def _analysed(self, file: Path) -> list[int]:
+        return [self.summary(file)["analysed"]]
 
     def _frames(self, file: Path) -> Iterator[tuple[int, float, list[BoxRecord]]]:
         for block in self.journal.blocks(file):
@@ -75,14 +92,16 @@ class BoxResults(Results):
         header = ["file", "start_s", "end_s", "frames", "max_visible_count"]
         write_csv(path, header + [f"max_count_{label}" for label in self.info.labels], rows())
 
-    def _write_pictures(self, file: Path, stem: Path, first: Path) -> None:
+    def _write_pictures(self, file: Path, stem: Path) -> None:
+        is_numbered = is_video(file)
         try:
             for (number, _, records), frame in zip(
                 self._frames(file), read_frames(file, every_s=self.every_s), strict=False
             ):
                 draw_boxes(frame.image, ((record[4:8], f"{record.label} {record.score:.2f}") for record in records))
-                with atomic(Path(f"{stem}_{number:06d}.jpg") if number else first) as scratch:
+                with atomic(path := picture_path(stem, number if is_numbered or number else None)) as scratch:
                     frame.image.save(scratch, quality=90)
+                self.journal.note_written(path)
         except FieldzooError:
             if not self.summary(file)["problem"]:  # a damaged file has been listed already
                 raise

@@ -13,6 +13,7 @@ import numpy as np
 from fieldzoo.runtime.errors import FieldzooError
 from fieldzoo.runtime.metadata import METADATA_KEY, ModelInfo
 from fieldzoo.runtime.predictor import Predictor
+from fieldzoo.runtime.segments import is_flat
 
 
 @contextmanager
@@ -100,4 +101,7 @@ class Export(Predictor):
         self.info = ModelInfo.from_json(self._engine.metadata, path)
 
     def infer(self, inputs: np.ndarray) -> list[np.ndarray]:
-        return self._engine(np.ascontiguousarray(inputs, np.float32))
+        outputs = self._engine(np.ascontiguousarray(inputs, np.float32))
+        if self.info.format_version == 1 and self.info.mutes_flat_input:  # later graphs do this themselves
+            outputs[0][list(map(is_flat, inputs))] = 0
+        return outputs

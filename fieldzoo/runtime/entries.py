@@ -1,6 +1,7 @@
 """The index of pretrained entries, and where a model's name leads."""
 
 from pathlib import Path
+from urllib.parse import unquote
 
 from fieldzoo.runtime.errors import FieldzooError
 
@@ -13,7 +14,7 @@ def list_models() -> list[str]:
 
 
 def locate(model: str | Path) -> Path:
-    """Return the file behind an entry's name, a path, an output folder or `hf://owner/repo[/file]`."""
+    """Return the file behind an entry's name, a path, an output folder or `hf://owner/repo[@revision][/file]`."""
     name = str(model)
     if name.startswith("hf://"):
         return _download(name)
@@ -31,7 +32,9 @@ def _download(address: str) -> Path:
     from huggingface_hub import hf_hub_download
 
     parts = address.removeprefix("hf://").split("/")
+    repository, _, revision = "/".join(parts[:2]).partition("@")
+    file = "/".join(parts[2:]) or "model.safetensors"
     try:
-        return Path(hf_hub_download("/".join(parts[:2]), "/".join(parts[2:]) or "model.safetensors"))
+        return Path(hf_hub_download(repository, file, revision=unquote(revision) or None))
     except Exception as error:  # the hub's errors share no base class
         raise FieldzooError(f"cannot download {address}: {str(error).splitlines()[0]}") from error

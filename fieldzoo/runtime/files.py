@@ -1,4 +1,4 @@
-"""Find users' files, and write results whole or not at all."""
+"""Write results whole or not at all, and never over what is not ours."""
 
 import os
 import shutil
@@ -10,11 +10,6 @@ from pathlib import Path
 
 from fieldzoo.runtime.errors import FieldzooError
 
-AUDIO_SUFFIXES = {".wav", ".flac", ".ogg", ".oga", ".opus", ".mp3", ".m4a", ".aac", ".aif", ".aiff", ".w64"}
-IMAGE_SUFFIXES = {".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp"}
-VIDEO_SUFFIXES = {".mp4", ".mov", ".avi", ".mkv", ".m4v", ".webm", ".mts", ".mpg"}
-SYSTEM_FOLDERS = {"__MACOSX", "$RECYCLE.BIN", "System Volume Information", "@eaDir"}
-
 
 def existing(path: str | Path) -> Path:
     path = Path(path).expanduser()
@@ -23,45 +18,31 @@ def existing(path: str | Path) -> Path:
     return path
 
 
-def find_files(root: Path, suffixes: Collection[str]) -> list[Path]:
-    """List the files below `root` in a stable order, without hidden ones. A file stands for itself."""
-    if not root.is_dir():
-        return [root]
-
-    def refuse(error: OSError) -> None:
-        raise error
-
-    found: list[Path] = []
-    visited = set()  # a link back to a parent must not loop
-    for folder, folders, names in os.walk(root, onerror=refuse, followlinks=True):
-        if (real := os.path.realpath(folder)) in visited:
-            folders.clear()
-            continue
-        visited.add(real)
-        folders[:] = sorted(name for name in folders if not name.startswith(".") and name not in SYSTEM_FOLDERS)
-        found += (Path(folder, name) for name in names if not name.startswith("."))
-    return sorted(path for path in found if path.suffix.lower() in suffixes)
-
-
 def claim(path: Path, overwrite: bool, inputs: Collection[Path] = ()) -> None:
     """Refuse, before any work is done, to replace an input or an earlier result."""
-    if not path.exists():
+    if not os.path.lexists(path):
         return
-    if any(source.exists() and path.samefile(source) for source in inputs):
+    if any(source.exists() and path.exists() and path.samefile(source) for source in inputs):
         raise FieldzooError(f"{path} is an input of this command: choose another output")
     if not overwrite:
         raise FieldzooError(f"{path} already exists: choose another output, or add overwrite=true")
 
 
 @contextmanager
-def atomic(path: Path) -> Iterator[Path]:
-    """Yield a scratch path of the same name, which takes the place of `path` only if the block succeeds."""
+def atomic(path: Path, overwrite: bool = True, durable: bool = True) -> Iterator[Path]:
+    """Yield a scratch path of the same name, which takes the place of `path` only if the block succeeds.
+
+    Without `overwrite`, a file that has appeared there since the path was claimed is kept. One that is not `durable`
+    may be cut short by a power cut.
+    """
     scratch = path.parent / f".fieldzoo-{os.getpid()}-{threading.get_ident()}"
     scratch.mkdir(parents=True, exist_ok=True)
     try:
         yield scratch / path.name
-        with (scratch / path.name).open("rb+") as file:
-            os.fsync(file.fileno())
+        if durable:
+            with (scratch / path.name).open("rb+") as file:
+                os.fsync(file.fileno())
+        claim(path, overwrite)
         (scratch / path.name).replace(path)
     except OSError as error:
         raise FieldzooError(f"cannot write {path}: {error.strerror or error}") from error
@@ -69,8 +50,8 @@ def atomic(path: Path) -> Iterator[Path]:
         shutil.rmtree(scratch, ignore_errors=True)
 
 
-def write_whole(path: Path, content: str | bytes) -> None:
-    with atomic(path) as scratch:
+def write_whole(path: Path, content: str | bytes, overwrite: bool = True) -> None:
+    with atomic(path, overwrite) as scratch:
         scratch.write_bytes(content.encode(errors="replace") if isinstance(content, str) else content)
 
 

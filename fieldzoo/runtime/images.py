@@ -1,6 +1,7 @@
-"""Decode images and video, and fit them to a detector's square input."""
+"""Decode images, and fit them to a detector's square input."""
 
-import math
+import io
+import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,10 +11,10 @@ import numpy as np
 from PIL import ExifTags, Image, ImageOps
 
 from fieldzoo.runtime.errors import FieldzooError
-from fieldzoo.runtime.files import VIDEO_SUFFIXES
 
 MAX_PIXELS = 80_000_000
 PADDING_GREY = 114
+FORMATS = ["JPEG", "PNG", "BMP", "TIFF", "WEBP", "AVIF", "GIF", "JPEG2000", "PPM"]
 
 
 class Frame(NamedTuple):
@@ -23,15 +24,39 @@ class Frame(NamedTuple):
     size: tuple[int, int]  # width and height of the upright original
 
 
+class _Padded(io.BufferedReader):
+    """Some cameras leave out a JPEG's end marker. The decoder reads a little ahead, and needs only something there."""
+
+    padding = bytes(16)
+
+    def read(self, size: int | None = -1) -> bytes:
+        if (content := super().read(size)) or size == 0:
+            return content
+        content, self.padding = self.padding, b""
+        return content
+
+
 @contextmanager
 def _opened(path: Path) -> Iterator[Image.Image]:
     try:
-        with Image.open(path, formats=["JPEG", "PNG", "BMP", "TIFF", "WEBP"]) as image:
+        with _Padded(io.FileIO(path)) as file, Image.open(file, formats=FORMATS) as image:
             if image.width * image.height > MAX_PIXELS:
                 raise FieldzooError(f"{image.width} x {image.height} pixels are more than the limit of {MAX_PIXELS:,}")
+            if image.format not in ("JPEG", "MPO"):
+                file.padding = b""
             yield image
-    except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
+    except Image.UnidentifiedImageError as error:
+        raise FieldzooError("not readable as an image: its format is unknown") from error
+    except (OSError, SyntaxError, ValueError, EOFError, struct.error, Image.DecompressionBombError) as error:
         raise FieldzooError(f"not readable as an image: {error}") from error
+
+
+def is_image(path: Path) -> bool:
+    try:
+        with _opened(path):
+            return True
+    except FieldzooError as error:
+        return error.__cause__ is None  # it is merely too large
 
 
 def _upright_size(image: Image.Image) -> tuple[int, int]:
@@ -39,58 +64,62 @@ def _upright_size(image: Image.Image) -> tuple[int, int]:
     return (image.height, image.width) if on_its_side else image.size
 
 
-def image_size(path: Path) -> tuple[int, int]:
-    with _opened(path) as image:
-        return _upright_size(image)
-
-
-def read_image(path: Path, side: int | None = None) -> Frame:
-    """With `side`, a JPEG is decoded at the smallest power-of-two reduction that still covers it."""
-    with _opened(path) as image:
-        size = _upright_size(image)
-        if side:
-            image.draft("RGB", tuple(max(1, length * side // max(size)) for length in image.size))  # type: ignore[arg-type]
-        image.load()
-        ImageOps.exif_transpose(image, in_place=True)
-        return as_frame(image)._replace(size=size)
+def in_8_bits(values: np.ndarray) -> Image.Image:
+    """Stretch an image of any range, such as a thermal camera's counts or kelvins, from black to white."""
+    known = values[np.isfinite(values)]
+    # A few dead or hot pixels must not set the range, unless they are all that there is to see.
+    low, high = np.percentile(known, [0.02, 99.98]) if known.size else (0, 0)
+    low, high = (low, high) if low < high or not known.size else (float(known.min()), float(known.max()))
+    stretched = (np.nan_to_num(values.astype(np.float64), nan=low) - low) / ((high - low) or 1)
+    return Image.fromarray((stretched.clip(0, 1) * 255).round().astype(np.uint8))
 
 
 def as_frame(image: Image.Image) -> Frame:
-    if image.mode.startswith("I;16"):  # Pillow would clip these at 255
-        image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+    """Upright, and in 8-bit RGB."""
+    if image.getexif().get(ExifTags.Base.Orientation, 1) != 1:
+        image = ImageOps.exif_transpose(image)
+    if image.mode in ("I", "F") or image.mode.startswith("I;16"):
+        image = in_8_bits(np.asarray(image))
     return Frame(0, 0.0, image if image.mode == "RGB" else image.convert("RGB"), image.size)
 
 
-def read_frames(path: Path, side: int | None = None, every_s: float | None = None) -> Iterator[Frame]:
-    """Yield an image, or a video's frames: all of them, or the first of every `every_s` seconds."""
-    if path.suffix.lower() not in VIDEO_SUFFIXES:
-        yield read_image(path, side)
-        return
+def _deep_colour(path: Path, image: Image.Image) -> Image.Image:
+    """Of 16-bit colour, Pillow keeps the upper 8 bits, which leaves a 12-bit sensor's picture nearly black."""
     import av
 
-    from fieldzoo.runtime.audio import CONTAINERS
-
     try:
-        with av.open(str(path.absolute()), container_options=CONTAINERS) as container:
-            if not container.streams.video:
-                raise FieldzooError("the file holds no video")
-            stream = container.streams.video[0]
-            if stream.cctx.width * stream.cctx.height > MAX_PIXELS:
-                raise FieldzooError(f"the frames have more pixels than the limit of {MAX_PIXELS:,}")
-            stream.cctx.thread_type = "AUTO"
-            first, last_slot = None, -1
-            for number, frame in enumerate(container.decode(stream)):
-                time = frame.time if frame.time is not None else number / float(stream.guessed_rate or 25)
-                first = time if first is None else first
-                slot = math.floor((time - first) / every_s + 1e-6) if every_s else number
-                if slot > last_slot:
-                    last_slot = slot
-                    image = Image.fromarray(frame.to_ndarray(format="rgb24")).rotate(frame.rotation, expand=True)
-                    yield Frame(number, round(time - first, 6), image, image.size)
-            if first is None:
-                raise FieldzooError("the video holds no frames")
-    except av.FFmpegError as error:
-        raise FieldzooError(f"not readable as video: {error.strerror}") from error
+        with av.open(str(path.absolute()), format=f"{image.format}_pipe".lower()) as container:
+            deep = in_8_bits(next(container.decode(video=0)).to_ndarray(format="rgb48le"))
+    except (av.FFmpegError, StopIteration) as error:
+        raise FieldzooError(f"not readable as an image: {error}") from error
+    deep.getexif()[ExifTags.Base.Orientation] = image.getexif().get(ExifTags.Base.Orientation, 1)
+    return deep
+
+
+def read_pages(path: Path, side: int | None = None) -> Iterator[Frame]:
+    """Yield an image, or each picture of an animation or a stack.
+
+    With `side`, a JPEG is decoded at the smallest power-of-two reduction that still covers it.
+    """
+    with _opened(path) as image:
+        # This comes first: reading a PNG's EXIF data decodes it, and then nothing tells its depth.
+        if image.format in ("PNG", "TIFF") and image.mode.startswith("RGB") and ";16" in str(image.tile):  # type: ignore[attr-defined]
+            yield as_frame(_deep_colour(path, image))
+            return
+        size, time_s = _upright_size(image), 0.0
+        if side:
+            image.draft("RGB", tuple(max(1, length * side // max(size)) for length in image.size))  # type: ignore[arg-type]
+        pages = 1 if image.format == "MPO" else getattr(image, "n_frames", 1)
+        for number in range(pages):
+            image.seek(number)
+            if number == 0 or _upright_size(image) == size:  # any other is a preview
+                image.load()
+                yield Frame(number, round(time_s, 6), as_frame(image.copy() if pages > 1 else image).image, size)
+                time_s += image.info.get("duration", 0) / 1000
+
+
+def read_image(path: Path, side: int | None = None) -> Frame:
+    return next(read_pages(path, side))
 
 
 class Letterbox:

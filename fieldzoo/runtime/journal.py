@@ -19,6 +19,7 @@ pragma synchronous = normal;
 create table if not exists run (settings text);
 create table if not exists blocks (file text, scores blob);
 create table if not exists finished (file text primary key, summary text);
+create table if not exists written (file text primary key);
 create index if not exists blocks_by_file on blocks (file);
 """
 
@@ -39,6 +40,9 @@ class Journal:
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
             self._database = sqlite3.connect(path, timeout=0, isolation_level=None, check_same_thread=False)
+            tables = {name for (name,) in self._database.execute("select name from sqlite_master where type = 'table'")}
+            if tables - {"run", "blocks", "finished", "written"}:
+                raise sqlite3.DatabaseError("it is another program's database")
             self._database.executescript(SCHEMA)
         except sqlite3.Error as error:
             raise FieldzooError(f"cannot use {path}, which another run may be writing: {error}") from error
@@ -76,6 +80,13 @@ class Journal:
         query = "select scores from blocks where file = ? order by rowid"
         for (content,) in self._database.execute(query, (self._keys[file],)):
             yield np.load(io.BytesIO(content))
+
+    def note_written(self, path: Path) -> None:
+        self._run("replace into written values (?)", _key(path.absolute()))
+
+    def has_written(self, path: Path) -> bool:
+        """Whether the file at this path is, unchanged, one that this run wrote before it was killed."""
+        return bool(self._run("select 1 from written where file = ?", _key(path.absolute())))
 
     def close(self) -> None:
         self._database.close()

@@ -7,14 +7,15 @@ from typing import Any
 
 from fieldzoo.runtime.engines import ENGINES, Export
 from fieldzoo.runtime.errors import FieldzooError
-from fieldzoo.runtime.files import existing, find_files
+from fieldzoo.runtime.files import existing
+from fieldzoo.runtime.inventory import Inventory
 from fieldzoo.runtime.tables import read_text
 from fieldzoo.runtime.timing import latencies_ms
 
 
 def measure_probes(folder: Path, threads: int = 1) -> dict[str, Any]:
     """Each probe's metadata says how much of each kind of work it does; the table adds what that cost."""
-    paths = find_files(folder, {f".{name}" for name in ENGINES})
+    paths = Inventory(folder).with_suffix({f".{name}" for name in ENGINES})
     probes = {path: Export(path, threads) for path in paths}
     if not probes or not all("work" in probe.info.metrics for probe in probes.values()):
         raise FieldzooError(f"{folder} is not a folder written by `fieldzoo probes`")

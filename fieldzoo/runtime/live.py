@@ -4,31 +4,32 @@ import logging
 import math
 import queue
 import threading
+import warnings
 from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime, timedelta
-
-import numpy as np
 
 from fieldzoo.runtime.audio import AudioStream
 from fieldzoo.runtime.errors import FieldzooError
 from fieldzoo.runtime.predictor import Predictor
 from fieldzoo.runtime.records import SoundRecord, clock_time, sound_records
-from fieldzoo.runtime.segments import is_flat, segment
+from fieldzoo.runtime.segments import Chunk, is_flat, segment
 
 log = logging.getLogger(__name__)
 
 
 def open_standard_input(rate: int, channel: int | None, raw_rate: int | None) -> AudioStream:
-    # FFmpeg would otherwise gather seconds of sound before the first sample; a piped WAV header cannot know its length.
-    options = {"probesize": "32", "analyzeduration": "0", "max_probe_packets": "1", "ignore_length": "1"}
+    # FFmpeg would otherwise gather seconds of sound before the first sample.
+    options = {"probesize": "32", "analyzeduration": "0", "max_probe_packets": "1"}
     if raw_rate:
         return AudioStream("pipe:0", rate, channel, format="s16le", options=options | {"sample_rate": str(raw_rate)})
-    return AudioStream("pipe:0", rate, channel, options=options)
+    with warnings.catch_warnings():  # a piped WAV header cannot know its length, and other formats have no such option
+        warnings.filterwarnings("ignore", "The demuxer did not use")
+        return AudioStream("pipe:0", rate, channel, options=options | {"ignore_length": "1"})
 
 
-def watched(open_stream: Callable[[], Iterable[np.ndarray]], rate: int, patience_s: float) -> Iterator[np.ndarray]:
-    """Pass the stream on, and report when it stalls or goes flat for `patience_s`, and when it recovers."""
-    arrivals: queue.Queue[np.ndarray | Exception | None] = queue.Queue(256)
+def watched(open_stream: Callable[[], Iterable[Chunk]], rate: int, patience_s: float) -> Iterator[Chunk]:
+    """Pass the stream on, and report when it stalls or goes flat for `patience_s`, recovers, or ends."""
+    arrivals: queue.Queue[Chunk | Exception | None] = queue.Queue(256)
 
     def read() -> None:
         try:
@@ -39,7 +40,7 @@ def watched(open_stream: Callable[[], Iterable[np.ndarray]], rate: int, patience
             arrivals.put(error)
 
     threading.Thread(target=read, daemon=True).start()
-    flat_samples, trouble = 0, ""
+    heard, flat_samples, trouble = 0, 0, ""
     while True:
         try:
             chunk = arrivals.get(timeout=patience_s)
@@ -47,10 +48,12 @@ def watched(open_stream: Callable[[], Iterable[np.ndarray]], rate: int, patience
             state = f"The signal has stalled: nothing arrived for {patience_s:g} s"
         else:
             if chunk is None:
+                log.warning(f"The stream ended after {heard / rate:.1f} s ({datetime.now():%Y-%m-%d %H:%M:%S}).")
                 return
             if isinstance(chunk, Exception):
                 raise FieldzooError(f"standard input: {chunk} (for sound with no header, give raw_rate=)") from chunk
-            flat_samples = flat_samples + len(chunk) if is_flat(chunk) else 0
+            heard += len(chunk.samples)
+            flat_samples = flat_samples + len(chunk.samples) if is_flat(chunk.samples) else 0
             state = "The signal is flat: check the microphone" if flat_samples >= patience_s * rate else ""
             yield chunk
         if state != trouble:
@@ -73,7 +76,7 @@ def alerts(records: Iterable[SoundRecord], min_duration_s: float, cooldown_s: fl
 
 
 def listen(
-    model: Predictor, chunks: Iterable[np.ndarray], threshold: float | None, overlap_s: float | None
+    model: Predictor, chunks: Iterable[Chunk], threshold: float | None, overlap_s: float | None
 ) -> Iterator[SoundRecord]:
     blocks = (model.score_segments([piece]) for piece in segment(chunks, model.info, model.hop(overlap_s)))
     for record in sound_records("-", blocks, model.info, threshold):

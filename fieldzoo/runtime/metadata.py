@@ -7,7 +7,7 @@ from typing import Any
 
 from fieldzoo.runtime.errors import FieldzooError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 METADATA_KEY = "fieldzoo"
 # Needed to rebuild or retrain a network. They stay out of exports, which are handed around.
 MODEL_FILE_ONLY = ("network", "shape", "recipe", "split", "provenance")
@@ -19,8 +19,8 @@ class ModelInfo:
     architecture: str
     labels: list[str]
     thresholds: list[float] = field(default_factory=list)
-    multilabel: bool = False  # independent scores, where otherwise they sum to one
-    has_background: bool = False
+    multilabel: bool = False  # independent scores, where otherwise the classes exclude each other
+    has_background: bool = False  # whether it has learnt what the absence of every class is like
     input_shape: list[int] = field(default_factory=list)  # without the batch
     sample_rate: int = 0
     window_samples: int = 0
@@ -46,8 +46,19 @@ class ModelInfo:
         """Whether the network gives logits for each frame, which are then pooled over the window."""
         return bool(self.network.get("pooling") == "frames")
 
+    @property
+    def abstains(self) -> bool:
+        """Whether the classes exclude each other, and what their scores leave of one is the score of "none"."""
+        return self.has_background and not self.multilabel
+
+    @property
+    def mutes_flat_input(self) -> bool:
+        """A flat signal holds no call, but its blank spectrum can set a network off."""
+        return self.task == "sound" and (self.multilabel or self.has_background)
+
     def to_json(self, for_export: bool = False) -> str:
-        return json.dumps({k: v for k, v in asdict(self).items() if not (for_export and k in MODEL_FILE_ONLY)})
+        values = asdict(self) | {"format_version": FORMAT_VERSION}
+        return json.dumps({k: v for k, v in values.items() if not (for_export and k in MODEL_FILE_ONLY)})
 
     @classmethod
     def from_json(cls, text: str | bytes | None, path: Path) -> "ModelInfo":

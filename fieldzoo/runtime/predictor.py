@@ -8,19 +8,21 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fieldzoo.runtime import files
-from fieldzoo.runtime.errors import FieldzooError, check_range
+from fieldzoo.runtime import inventory
+from fieldzoo.runtime.errors import FieldzooError, check_range, some
+from fieldzoo.runtime.files import existing
+from fieldzoo.runtime.gaps import describe_gaps
 from fieldzoo.runtime.metadata import ModelInfo
-from fieldzoo.runtime.records import RowRecord, box_records, passing, sound_records
-from fieldzoo.runtime.segments import Segment, is_flat, segment
-from fieldzoo.runtime.tables import read_table
+from fieldzoo.runtime.records import box_records, row_records, sound_records
+from fieldzoo.runtime.segments import Chunk, Segment, segment
+from fieldzoo.runtime.tables import TOO_LARGE, read_table, unusable_features
 
 if TYPE_CHECKING:
     from fieldzoo.runtime.images import Frame
 
 log = logging.getLogger(__name__)
 BATCH = 8  # larger batches cost memory and gain no speed on a CPU
-SUFFIXES = {"sound": files.AUDIO_SUFFIXES, "detection": files.IMAGE_SUFFIXES | files.VIDEO_SUFFIXES, "table": {".csv"}}
+KINDS = {"sound": inventory.SOUND, "detection": inventory.IMAGES_AND_VIDEO, "table": inventory.TABLES}
 
 
 def batched(items: Iterable[Any], size: int = BATCH) -> Iterator[list[Any]]:
@@ -60,22 +62,26 @@ class Predictor:
         for name, item in self.sources(source):
             try:
                 if self.info.task == "sound":
-                    segments = segment(self.chunks(item, sample_rate, channel), self.info, self.hop(overlap_s))
-                    blocks = map(self.score_segments, batched(segments))
+                    chunks = self.chunks(item, sample_rate, channel)
+                    blocks = map(self.score_segments, batched(segment(chunks, self.info, self.hop(overlap_s))))
                     records += sound_records(name, blocks, self.info, threshold, merge)
+                    problem = describe_gaps(getattr(chunks, "gaps", []))
                 elif self.info.task == "detection":
-                    for frame in self.frames(item, every_s):
+                    for frame in (frames := self.frames(item, every_s)):
                         boxes = self.detect(frame, threshold)
                         records += box_records(name, frame.number, frame.time_s, boxes, self.labels)
+                    problem = describe_gaps(getattr(frames, "gaps", []))
                 else:
-                    found = passing(self.infer(self.rows(item))[0], self.info, threshold)
-                    records += (RowRecord(name, row + 1, label, score) for row, label, score in found)
+                    block, problem = self.score_rows(item)
+                    records += row_records(name, block, self.info, threshold)
+                if problem:
+                    log.warning(f"{name}: {problem}" if name else problem)
             except FieldzooError as error:
                 raise FieldzooError(f"{name}: {error}" if name and name not in str(error) else str(error)) from error
         return records
 
     def check_options(self, threshold: float | None, overlap_s: float | None, every_s: float | None) -> None:
-        if self.info.task not in SUFFIXES:
+        if self.info.task not in KINDS:
             raise FieldzooError("this model was made from a custom module: call its infer() with a batch")
         if threshold is not None:
             check_range("threshold", threshold, 0, 1)
@@ -89,11 +95,23 @@ class Predictor:
         paths = source if isinstance(source, list | tuple) else [source]
         if not all(isinstance(path, str | Path) for path in paths):
             return [("", source)]
-        suffixes = SUFFIXES[self.info.task]
-        found = [file for path in paths for file in files.find_files(files.existing(path), suffixes)]
-        if not found:
-            raise FieldzooError(f"{source} holds no {', '.join(sorted(suffixes))} files")
+        found = []
+        for path in paths:
+            files, account = self.take_files(path)
+            found += files
+            for file, problem in account.problems.items():
+                log.warning(f"{file}: {problem}")
         return [(str(file), file) for file in found]
+
+    def take_files(self, source: str | Path) -> tuple[list[Path], inventory.Inventory]:
+        """The files below `source` that this model can take, and the account of all. The rest are reported."""
+        kind, account = KINDS[self.info.task], inventory.Inventory(existing(source))
+        if not (files := account.take(kind)):
+            problems = "".join(f"; {file}: {problem}" for file, problem in list(account.problems.items())[:3])
+            raise FieldzooError(f"{source} holds no {kind.name} ({', '.join(sorted(kind.suffixes))}){problems}")
+        for message in account.messages(f"not {kind.name}"):
+            log.warning(message)
+        return files, account
 
     def hop(self, overlap_s: float | None) -> int:
         if overlap_s is None:
@@ -101,11 +119,11 @@ class Predictor:
         check_range("overlap_s", overlap_s, 0, (self.info.window_samples - 1) / self.info.sample_rate)
         return self.info.window_samples - round(overlap_s * self.info.sample_rate)
 
-    def chunks(self, source: Any, sample_rate: int | None = None, channel: int | None = None) -> Iterable[np.ndarray]:
+    def chunks(self, source: Any, sample_rate: int | None = None, channel: int | None = None) -> Iterable[Chunk]:
         from fieldzoo.runtime.audio import AudioStream, array_chunks
 
         channel = self.info.data.get("channel") if channel is None else channel
-        chunks: Iterable[np.ndarray]
+        chunks: Iterable[Chunk]
         if isinstance(source, Path):
             chunks = stream = AudioStream(source, self.info.sample_rate, channel)
             sample_rate = stream.source_rate
@@ -120,15 +138,13 @@ class Predictor:
     def score_segments(self, segments: list[Segment]) -> np.ndarray:
         """[segments, 2 + classes]: first sample, end sample, scores"""
         starts, ends, samples = zip(*segments, strict=True)
-        scores = self.infer(np.stack(samples))[0]
-        if self.info.multilabel:  # a flat signal holds no call, but its blank spectrum can set a network off
-            scores[list(map(is_flat, samples))] = 0
-        return np.column_stack([starts, ends, scores])
+        return np.column_stack([starts, ends, self.infer(np.stack(samples))[0]])
 
     def frames(self, source: Any, every_s: float | None = None) -> Iterable["Frame"]:
         from PIL import Image
 
-        from fieldzoo.runtime.images import as_frame, read_frames
+        from fieldzoo.runtime.frames import read_frames
+        from fieldzoo.runtime.images import as_frame
 
         if isinstance(source, Path):
             return read_frames(source, self.info.input_shape[-1], every_s)
@@ -150,9 +166,26 @@ class Predictor:
         found[:, 2:] = letterbox.to_original(voted(found, boxes[0], scores[0]))
         return found[(found[:, 4:] > found[:, 2:4]).all(axis=1)]  # a box on the padding shrinks to nothing
 
-    def rows(self, source: Any) -> np.ndarray:
+    def rows(self, source: Any) -> tuple[np.ndarray, np.ndarray, dict[int, str]]:
+        """Return the rows' numbers and features, and by index what is wrong with those that cannot be judged."""
         columns = self.info.columns
-        rows = read_table(source, columns).matrix(columns) if isinstance(source, Path) else np.atleast_2d(source)
+        table = read_table(source, columns) if isinstance(source, Path) else None
+        rows = table.matrix(columns) if table else np.atleast_2d(source)
         if rows.shape[1:] != (len(columns),) or not len(rows):
             raise FieldzooError(f"expected rows of {len(columns)} features, not the shape {list(rows.shape)}")
-        return rows.astype(np.float32)
+        with np.errstate(over="ignore"):
+            rows = rows.astype(np.float32)
+        if not table:
+            return np.arange(1, len(rows) + 1), rows, unusable_features(rows)
+        if empty := sorted(set(range(1, table.positions[-1])) - set(table.positions)):
+            log.warning(f"{source}: {len(empty)} empty rows are passed over: {some(empty)}.")
+        return np.array(table.positions), rows, table.unusable_rows(rows)
+
+    def score_rows(self, source: Any) -> tuple[np.ndarray, str]:
+        """Return `[rows, 1 + classes]`: the row's number and its scores. And what kept any row from being scored."""
+        numbers, features, unusable = self.rows(source)
+        scores = self.infer(features)[0]
+        unusable = dict.fromkeys(np.flatnonzero(~np.isfinite(scores).all(axis=1)).tolist(), TOO_LARGE) | unusable
+        causes = some((f"row {numbers[index]} ({cause})" for index, cause in sorted(unusable.items())), 20)
+        block = np.delete(np.column_stack([numbers, scores]), list(unusable), axis=0)
+        return block, causes and f"{len(unusable)} rows are not scored: {causes}"

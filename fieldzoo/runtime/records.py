@@ -3,12 +3,16 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime, timedelta
-from pathlib import Path
+from pathlib import PurePath
 from typing import NamedTuple
 
 import numpy as np
 
 from fieldzoo.runtime.metadata import ModelInfo
+
+DATE_AND_TIME = r"(?<!\d)((?:19|20)\d\d)[-_.]?(\d\d)[-_.]?(\d\d)\D{0,16}(\d\d)\D?(\d\d)\D?(\d\d)(?!\d)"
+# Seconds since 1970 in UTC, in hexadecimal, from 2016 to 2038. A name of digits alone needs the suffix in capitals.
+AUDIOMOTH_SECONDS = r"(?=5[7-9A-F]|[67])([0-9A-F]{8}\.WAV|(?=\d*[A-F])[0-9A-F]{8}\.\w+)"
 
 
 class SoundRecord(NamedTuple):
@@ -40,12 +44,15 @@ class RowRecord(NamedTuple):
 
 
 def recording_start(file: str) -> datetime | None:
-    """Read the time from a name such as 20240501_053000, as AudioMoth and Song Meter write it."""
-    for digits in re.findall(r"(?<!\d)((?:19|20)\d{6})[_T$ -]?(\d{6})(?!\d)", Path(file).stem):
+    """Read the time from a name such as 20240501_053000 or 2024-05-01-birdnet-05:30:00, or an old AudioMoth's."""
+    name = PurePath(file)
+    for fields in re.findall(DATE_AND_TIME, name.stem):
         try:
-            return datetime.strptime("".join(digits), "%Y%m%d%H%M%S")
+            return datetime(*map(int, fields))  # type: ignore[arg-type]
         except ValueError:
             continue
+    if re.fullmatch(AUDIOMOTH_SECONDS, name.name):
+        return datetime(1970, 1, 1) + timedelta(seconds=int(name.stem, 16))
     return None
 
 
@@ -53,13 +60,19 @@ def clock_time(began: datetime | None, seconds: float) -> str:
     return (began + timedelta(seconds=seconds)).isoformat(timespec="milliseconds") if began else ""
 
 
+def names_a_class(scores: np.ndarray) -> np.ndarray:
+    """For `[rows, classes]` that exclude each other: whether the best beats what the scores leave for "none"."""
+    return scores.max(axis=1) > 1 - scores.sum(axis=1)
+
+
 def passing(scores: np.ndarray, info: ModelInfo, threshold: float | None) -> Iterator[tuple[int, str, float]]:
     """Yield row, label and score for each of `[rows, classes]` that counts as a detection.
 
-    Where scores sum to one and no threshold is given, that is each row's best class.
+    Where classes exclude each other and no threshold is given, that is each row's best class, unless "none" is better.
     """
     if threshold is None and not info.multilabel:
-        rows, classes = np.arange(len(scores)), scores.argmax(axis=1)
+        rows = np.flatnonzero(names_a_class(scores))
+        classes = scores[rows].argmax(axis=1)
     else:
         rows, classes = np.nonzero(scores >= np.asarray(info.thresholds if threshold is None else threshold))
     for row, index, score in zip(rows.tolist(), classes.tolist(), scores[rows, classes].tolist(), strict=True):
@@ -99,3 +112,9 @@ def box_records(file: str, frame: int, time_s: float, boxes: np.ndarray, labels:
         BoxRecord(file, frame, labels[int(index)], round(score, 6), *(round(x, 2) for x in (x1, y1, x2, y2)), time_s)  # type: ignore[call-arg]
         for index, score, x1, y1, x2, y2 in boxes.tolist()
     ]
+
+
+def row_records(file: str, block: np.ndarray, info: ModelInfo, threshold: float | None) -> Iterator[RowRecord]:
+    """`block` is `[rows, 1 + classes]`: the row's number, and its scores."""
+    for row, label, score in passing(block[:, 1:], info, threshold):
+        yield RowRecord(file, int(block[row, 0]), label, score)

@@ -1,7 +1,7 @@
 """Cut a stream of samples into the fixed-length segments that a model scores."""
 
 from collections.abc import Callable, Iterable, Iterator
-from itertools import chain, pairwise
+from itertools import chain, groupby, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +11,15 @@ from fieldzoo.runtime.metadata import ModelInfo
 
 # Event finders set their thresholds per block, so memory is constant and results do not depend on the decoder's chunks.
 BLOCK_S = 10
+FLAT_RANGE = 2**-14  # a dead microphone varies by less than two steps of 16-bit sound
 Spans = list[tuple[int, int]]
+
+
+class Chunk(NamedTuple):
+    """Chunks of the same `stretch` follow each other without a hole."""
+
+    stretch: int  # the position in the recording at which the unbroken stretch begins
+    samples: np.ndarray
 
 
 class Segment(NamedTuple):
@@ -20,10 +28,16 @@ class Segment(NamedTuple):
     samples: np.ndarray  # [window], padded with zeros past `end`
 
 
-def segment(chunks: Iterable[np.ndarray], info: ModelInfo, hop: int | None = None) -> Iterator[Segment]:
-    if info.segmenter == "windows":
-        return windows(chunks, info.window_samples, hop or info.hop_samples)
-    return _events(chunks, info.window_samples, info.sample_rate, EVENT_FINDERS[info.segmenter])
+def segment(chunks: Iterable[Chunk], info: ModelInfo, hop: int | None = None) -> Iterator[Segment]:
+    """No segment spans a hole, and all have their true positions in the recording."""
+    window, hop = info.window_samples, hop or info.hop_samples
+    for offset, stretch in groupby(chunks, lambda chunk: chunk.stretch):
+        pieces = (chunk.samples for chunk in stretch)
+        if info.segmenter == "windows":
+            found = windows(pieces, window, hop)
+        else:
+            found = _events(pieces, window, info.sample_rate, EVENT_FINDERS[info.segmenter])
+        yield from (Segment(offset + start, offset + end, samples) for start, end, samples in found)
 
 
 def padded(samples: np.ndarray, window: int) -> np.ndarray:
@@ -31,8 +45,7 @@ def padded(samples: np.ndarray, window: int) -> np.ndarray:
 
 
 def is_flat(samples: np.ndarray) -> bool:
-    """True for what a dead microphone records: less variation than two steps of 16-bit sound."""
-    return bool(samples.max() - samples.min() < 2**-14)
+    return bool(samples.max() - samples.min() < FLAT_RANGE)
 
 
 def windows(chunks: Iterable[np.ndarray], window: int, hop: int) -> Iterator[Segment]:

@@ -45,6 +45,15 @@ class SoundResults(Results):
     def _seconds(self, file: Path, kind: str = "analysed") -> float:
         return round(self.summary(file)[kind] / self.info.sample_rate, 6)
 
+    def _closed_gaps(self, file: Path) -> list[list[float]]:
+        """Those after which the sound goes on."""
+        gaps, reached = [], self._seconds(file)
+        for start, end in self.summary(file)["gaps"]:
+            if end is not None and start < reached - 0.01:
+                gaps.append([start, end])
+                reached += end - start
+        return gaps
+
     def _write_csv(self, path: Path) -> None:
         write_csv(path, SoundRecord._fields, (record for file in self.files for record in self._records(file)))
 
@@ -60,22 +69,19 @@ class SoundResults(Results):
                     place = [selection, "Spectrogram 1", self.channel or 1, *times, *map(float, self.info.band_hz)]
                     rest = [record.label, record.score, source, f"{record.start_s:.6f}", record.clock_time]
                     table.write(_tab_separated(place + rest))
-                elapsed += self._seconds(file)
+                elapsed += self._seconds(file) + sum(end - start for start, end in self._closed_gaps(file))
 
     def _write_audacity(self, file: Path, path: Path) -> None:
+        """A label file says that all else is background, so what was not heard gets a box with no label, or no file."""
+        if not self.summary(file)["analysed"]:
+            return
+        spans = [(record.start_s, record.end_s, record.label) for record in self._records(file)]
         with text_output(path) as labels:
-            for record in self._records(file):
-                labels.write(_tab_separated([f"{record.start_s:.6f}", f"{record.end_s:.6f}", record.label]))
+            for start, end, label in spans + [(start, end, "") for start, end in self._closed_gaps(file)]:
+                labels.write(_tab_separated([f"{start:.6f}", f"{end:.6f}", label]))
 
     def _write_coverage(self, path: Path) -> None:
-        rows = (
-            [
-                str(file),
-                self._seconds(file),
-                self._seconds(file, "flat"),
-                clock_time(recording_start(str(file)), 0),
-                self.summary(file)["problem"],
-            ]
-            for file in self.files
-        )
-        write_csv(path, ["file", "seconds_analysed", "seconds_flat", "clock_time", "problem"], rows)
+        def figures(file: Path) -> list[object]:
+            return [self._seconds(file), self._seconds(file, "flat"), clock_time(recording_start(str(file)), 0)]
+
+        self.write_coverage(path, ["seconds_analysed", "seconds_flat", "clock_time"], figures)

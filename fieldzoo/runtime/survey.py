@@ -13,26 +13,28 @@ import numpy as np
 from tqdm import tqdm
 
 from fieldzoo.runtime.errors import FieldzooError
+from fieldzoo.runtime.gaps import describe_gaps
 from fieldzoo.runtime.journal import Journal
 from fieldzoo.runtime.predictor import Predictor, batched
-from fieldzoo.runtime.segments import is_flat, segment
+from fieldzoo.runtime.segments import Chunk, is_flat, segment
 
 
 def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
+def empty_summary(problem: str = "") -> dict[str, Any]:
+    """The account of one file. `analysed` counts samples, frames or rows, and `gaps` are in seconds."""
+    return {"analysed": 0, "flat": 0, "gaps": [], "problem": problem}
+
+
 def map_in_order(pool: Executor, function: Callable[[Any], Any], items: Iterable[Any], ahead: int) -> Iterator[Any]:
     """Like `pool.map`, which would read all of `items` into memory first."""
     pending: deque[Future[Any]] = deque()
-    try:
-        for item in items:
-            pending.append(pool.submit(function, item))
-            if len(pending) > ahead:
-                yield pending.popleft().result()
-    except FieldzooError:  # what came before the damage still counts
-        yield from (future.result() for future in pending)
-        raise
+    for item in items:
+        pending.append(pool.submit(function, item))
+        if len(pending) > ahead:
+            yield pending.popleft().result()
     yield from (future.result() for future in pending)
 
 
@@ -59,7 +61,7 @@ class Survey:
                 return map_in_order(scorers, function, items, threads) if few else map(function, items)
 
             def read(file: Path) -> None:
-                summary: dict[str, Any] = {"analysed": 0, "flat": 0, "problem": ""}
+                summary: dict[str, Any] = empty_summary()
                 try:
                     for block in self._blocks(file, summary, spread):
                         if self._stopping.is_set():
@@ -68,6 +70,10 @@ class Survey:
                         progress.update(0)
                 except FieldzooError as error:
                     summary["problem"] = str(error)
+                except OSError as error:
+                    if error.filename is None:  # it is the journal that failed
+                        raise
+                    summary["problem"] = error.strerror
                 journal.finish(file, summary)
 
             try:
@@ -83,15 +89,13 @@ class Survey:
         model = self.model
         if model.info.task == "sound":
 
-            def counted() -> Iterator[np.ndarray]:
-                try:
-                    for chunk in model.chunks(file, channel=self.channel):
-                        summary["analysed"] += len(chunk)
-                        summary["flat"] += len(chunk) * is_flat(chunk)
-                        yield chunk
-                except FieldzooError as error:  # ending the stream here gets its last partial window scored
-                    summary["problem"] = str(error)
+            def counted() -> Iterator[Chunk]:
+                for chunk in _accounted(stream, summary):
+                    summary["analysed"] += len(chunk.samples)
+                    summary["flat"] += len(chunk.samples) * is_flat(chunk.samples)
+                    yield chunk
 
+            stream = model.chunks(file, channel=self.channel)
             yield from spread(model.score_segments, batched(segment(counted(), model.info, model.hop(self.overlap_s))))
         elif model.info.task == "detection":
 
@@ -99,8 +103,20 @@ class Survey:
                 # The first row holds the frame's number and time, so that a frame with no box is recorded too.
                 return np.vstack([[frame.number, frame.time_s, 0, 0, 0, 0], model.detect(frame, self.threshold)])
 
-            for block in spread(detect, model.frames(file, self.every_s)):
+            for block in spread(detect, _accounted(model.frames(file, self.every_s), summary)):
                 summary["analysed"] += 1
                 yield block
         else:
-            yield model.infer(model.rows(file))[0]
+            block, summary["problem"] = model.score_rows(file)
+            summary["analysed"] = len(block)
+            yield block
+
+
+def _accounted(stream: Iterable[Any], summary: dict[str, Any]) -> Iterator[Any]:
+    """Pass a stream on, and note its gaps. An error ends it, so that what came before is scored to its end."""
+    try:
+        yield from stream
+    except FieldzooError as error:
+        summary["problem"] = str(error)
+    summary["gaps"] = getattr(stream, "gaps", [])
+    summary["problem"] = summary["problem"] or describe_gaps(summary["gaps"])

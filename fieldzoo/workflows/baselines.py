@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 import torch
 
-from fieldzoo.datamodules.audio import AudioData
 from fieldzoo.datamodules.base import Data
+from fieldzoo.datamodules.sound.datamodule import AudioData
 from fieldzoo.evaluation import score
+from fieldzoo.evaluation.outcome import measured
 from fieldzoo.runtime.errors import import_extra
 from fieldzoo.runtime.predictor import Predictor, batched
 from fieldzoo.zoo.features import Scale, Statistics
@@ -81,5 +82,5 @@ def run_baselines(data: Data[Any], candidates: dict[str, Any]) -> dict[str, dict
         baseline.fit(estimator)
         seconds = time.monotonic() - started
         outcome = score(baseline, data, data.validation)
-        results[name] = {"metric": outcome.metric, "value": outcome.value, "fit_s": seconds}
+        results[name] = {"metric": outcome.metric, "value": measured(outcome.value), "fit_s": seconds}
     return results

@@ -13,10 +13,10 @@ from torch import Tensor, nn
 
 from fieldzoo.compression.structure import narrow
 from fieldzoo.compression.tracing import WEIGHTED, names_of
-from fieldzoo.datamodules.audio import AudioData
 from fieldzoo.datamodules.base import Batch, Data, Draw
-from fieldzoo.datamodules.distortion import Distortion
-from fieldzoo.datamodules.images import ImageData
+from fieldzoo.datamodules.images.datamodule import ImageData
+from fieldzoo.datamodules.sound.datamodule import AudioData
+from fieldzoo.datamodules.sound.distortion import Distortion
 from fieldzoo.runtime.audio import MAX_RATE, MIN_RATE
 from fieldzoo.runtime.errors import FieldzooError, check_choice, check_range
 from fieldzoo.runtime.files import existing
@@ -84,9 +84,16 @@ class Feed:
         self.prepare = Preparation(frontend, data.settings.get("warp", 0), data.settings.get("mask", 0))
         if precompute:
             unscaled = frontend[:-1] if hasattr(frontend, "scale") else frontend
-            owners, features, targets = [], [], []
+            owners: list[Any] = []
+            features, targets = [], []
+
+            def examples() -> Iterator[tuple[Any, np.ndarray, np.ndarray]]:
+                yield from data.examples(data.training)
+                if isinstance(data, AudioData) and data.info.has_background:
+                    yield from data.synthetic_examples(len(owners))
+
             with torch.no_grad():
-                for batch in batched(data.examples(data.training), 32):
+                for batch in batched(examples(), 32):
                     owners += [owner for owner, _, _ in batch]
                     features.append(unscaled(torch.from_numpy(np.stack([inputs for _, inputs, _ in batch]))))
                     targets += [target for _, _, target in batch]

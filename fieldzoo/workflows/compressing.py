@@ -19,9 +19,10 @@ from fieldzoo.compression.equalisation import equalise
 from fieldzoo.compression.pruning import Pruner, Pruning
 from fieldzoo.compression.tracing import is_dense
 from fieldzoo.datamodules import open_data
-from fieldzoo.datamodules.audio import AudioData
 from fieldzoo.datamodules.base import Batch
+from fieldzoo.datamodules.sound.datamodule import AudioData
 from fieldzoo.evaluation import score
+from fieldzoo.evaluation.outcome import measured
 from fieldzoo.runtime.errors import FieldzooError, check_range
 from fieldzoo.runtime.files import write_whole
 from fieldzoo.runtime.latency_table import measure_probes, read_latency_table
@@ -29,7 +30,8 @@ from fieldzoo.runtime.metadata import read_model_info
 from fieldzoo.runtime.timing import latencies_ms
 from fieldzoo.workflows.building import feed_for
 from fieldzoo.workflows.ensemble import open_ensemble
-from fieldzoo.workflows.outputs import MODEL, PRUNED, REPORT, claim_folder, finish, open_workspace, write_metrics
+from fieldzoo.workflows.outputs import finish, open_workspace, write_metrics
+from fieldzoo.workflows.ownership import MODEL, PRUNED, REPORT, owned_folder
 from fieldzoo.workflows.probes import measure_student, write_probes
 from fieldzoo.workflows.training import seed_everything, validator
 from fieldzoo.zoo.fitting import Workspace, fit, is_main_process
@@ -71,12 +73,12 @@ def _prune(
         # The fitted prices are good to several percent. Measuring the result, and pruning again, closes the gap.
         for attempt in range(4):
             student = pruner.prune(list(limits.values()), batches, objective)
-            measured, work = measure_student(teacher, student, pruner, table, reference), pruner.work_of(student)
+            readings, work = measure_student(teacher, student, pruner, table, reference), pruner.work_of(student)
             missed: dict[str, Limit] = {}
-            for name in limits.keys() & measured.keys():
+            for name in limits.keys() & readings.keys():
                 limit, ratio = (
                     limits[name],
-                    (measured[name] / getattr(budget, name)) ** (-1 if name == "speedup" else 1),
+                    (readings[name] / getattr(budget, name)) ** (-1 if name == "speedup" else 1),
                 )
                 is_binding = limit.prices @ work > 0.97 * limit.amount
                 over = ratio > (1 if name == "size_mb" else 1 + LATENCY_TOLERANCE)
@@ -85,10 +87,10 @@ def _prune(
                         limit, amount=limit.prices @ work / ratio * (0.99 if name == "size_mb" else 1)
                     )
             if not missed:
-                return student, measured
+                return student, readings
             limits |= missed
     raise FieldzooError(
-        f"the budget was missed four times (last: {measured}); timings may be disturbed by other programs"
+        f"the budget was missed four times (last: {readings}); timings may be disturbed by other programs"
     )
 
 
@@ -109,11 +111,17 @@ def _channels(teacher: nn.Module, student: nn.Module) -> list[tuple[str, int, in
 
 def compress(settings: dict[str, Any], teacher: ZooModel) -> dict[str, Any] | None:
     """Return the metrics, on the main process."""
-    if settings["budget"]["max_drop"] is not None:
-        return _smallest_within_drop(settings, teacher)
-    started, method, seed = time.monotonic(), settings["compression"], settings["seed"]
     ensemble = open_ensemble(settings["ensemble"], teacher)
-    folder = claim_folder(settings, [Path(settings["checkpoint"]), *ensemble])
+    with owned_folder(settings, [Path(settings["checkpoint"]), *ensemble]) as folder:
+        if settings["budget"]["max_drop"] is not None:
+            return _smallest_within_drop(settings, teacher, folder)
+        return _compress(settings, teacher, ensemble, folder)
+
+
+def _compress(
+    settings: dict[str, Any], teacher: ZooModel, ensemble: dict[Path, ZooModel], folder: Path
+) -> dict[str, Any] | None:
+    started, method, seed = time.monotonic(), settings["compression"], settings["seed"]
     seed_everything(seed)
     check_range("compression.steps", method["steps"], 0, whole=True)
     pruner = pruner_for(teacher, settings)
@@ -129,9 +137,8 @@ def compress(settings: dict[str, Any], teacher: ZooModel) -> dict[str, Any] | No
         data.add_unlabelled(settings["data"]["unlabelled"])
     decisive = {name: settings[name] for name in ("budget", "compression", "seed")}
     decisive["ensemble"] = [member.info.provenance for member in ensemble.values()]
-    workspace, finished = open_workspace(
-        folder, settings["resume"], data=[info.data, info.split], checkpoint=teacher.info.provenance, **decisive
-    )
+    decisive |= {"data": [info.data, info.split, data.truth_digest()], "checkpoint": teacher.info.provenance}
+    workspace, finished = open_workspace(folder, settings, thresholds=settings["false_alarms_per_hour"], **decisive)
     if finished:
         return finished
     feed = feed_for(teacher, data)
@@ -143,14 +150,17 @@ def compress(settings: dict[str, Any], teacher: ZooModel) -> dict[str, Any] | No
         pruned = load_model(folder / PRUNED)
         workspace.check_settings(pruned.info.provenance["settings"])
     else:
-        network, measured = _prune(teacher, pruner, batches, settings)
+        network, readings = _prune(teacher, pruner, batches, settings)
         pruned = ZooModel(
-            replace(info, provenance={"settings": workspace.settings}, metrics=measured), teacher.frontend, network
+            replace(info, provenance={"settings": workspace.settings}, metrics=readings), teacher.frontend, network
         )
         save_model(pruned, folder / PRUNED)
     student = ZooModel(info, teacher.frontend, pruned.network)
     validate = validator(student, data)
-    facts: dict[str, Any] = {"after_pruning": validate() if validate else None, "budget_measured": pruned.info.metrics}
+    facts: dict[str, Any] = {
+        "after_pruning": measured(validate()) if validate else None,
+        "budget_measured": pruned.info.metrics,
+    }
     if method["steps"]:
         optimizer = {"optimizer": method["optimizer"], "prepare": feed.prepare, "validate": validate, "seed": seed}
         others = [member.network for member in ensemble.values()]
@@ -172,19 +182,18 @@ def compress(settings: dict[str, Any], teacher: ZooModel) -> dict[str, Any] | No
         "macs": teacher.info.macs,
         "torch_latency_ms": latencies["before"],
     }
-    facts["before"]["value"] = score(teacher, data, data.validation).value if data.validation else None
+    facts["before"]["value"] = measured(score(teacher, data, data.validation).value) if data.validation else None
     facts |= {"torch_latency_ms": latencies["after"], "channels": _channels(teacher.network, student.network)}
     return finish(
         student, data, workspace, settings["command"], facts | {"seconds": round(time.monotonic() - started, 1)}
     )
 
 
-def _smallest_within_drop(settings: dict[str, Any], teacher: ZooModel) -> dict[str, Any]:
+def _smallest_within_drop(settings: dict[str, Any], teacher: ZooModel, folder: Path) -> dict[str, Any]:
     """Bisect the share of the MACs, on a log scale. Each trial is a whole compression in a folder of its own."""
     check_range("budget.max_drop", max_drop := settings["budget"]["max_drop"], 0, 1)
     if any(value is not None for name, value in settings["budget"].items() if name != "max_drop"):
         raise FieldzooError("budget.max_drop cannot be combined with another budget")
-    folder = claim_folder(settings, [Path(settings["checkpoint"])])
     pruner = pruner_for(teacher, settings)
     prices = Budget(macs=1).limits(pruner.full_work)[0].prices
     low, high = max(0.01, 1.05 * (prices @ pruner.least_work) / (prices @ pruner.full_work)), 1.0
@@ -196,8 +205,8 @@ def _smallest_within_drop(settings: dict[str, Any], teacher: ZooModel) -> dict[s
             "output": str(folder / "trials" / str(share)),
         }
         metrics = compress(settings | own, teacher)
-        if not metrics or not metrics["validation"]:
-            raise FieldzooError("budget.max_drop needs validation data")
+        if not metrics or metrics["before"]["value"] is None:
+            raise FieldzooError("budget.max_drop needs enough validation data to measure the loss")
         drop = metrics["before"]["value"] - metrics["validation"][metrics["validation"]["metric"]]
         trials.append({"macs": share, "drop": drop})
         if drop <= max_drop + 1e-9:

@@ -22,12 +22,12 @@ def split_data(model: ZooModel, settings: dict[str, Any]) -> Data[Any]:
 
 
 def export_checked(
-    model: ZooModel, data: Data[Any] | None, path: Path, precision: str, max_drop: float
+    model: ZooModel, data: Data[Any] | None, path: Path, precision: str, max_drop: float, overwrite: bool
 ) -> dict[str, Any]:
     if data is None:
-        return export(model, path, precision, max_drop=max_drop)
+        return export(model, path, precision, max_drop=max_drop, overwrite=overwrite)
     rng = np.random.default_rng(0)
     batches = -(-CALIBRATION_EXAMPLES // data.settings["batch_size"])
     inputs = np.concatenate([data.draw(rng, augment=False)[0].numpy() for _ in range(batches)])
     judge = (lambda exported: score(exported, data, data.validation)) if data.validation else None
-    return export(model, path, precision, inputs, judge, max_drop)
+    return export(model, path, precision, inputs, judge, max_drop, overwrite)

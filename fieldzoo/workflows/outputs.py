@@ -1,4 +1,4 @@
-"""An output folder: claiming it, and filling it with a model, its metrics and its report."""
+"""Fill an output folder with a model, its metrics and its report."""
 
 import hashlib
 import json
@@ -16,42 +16,33 @@ from fieldzoo.evaluation.outcome import DEFAULT_THRESHOLD, MIN_EVENTS, Outcome
 from fieldzoo.evaluation.sound import SoundOutcome
 from fieldzoo.report import write_report
 from fieldzoo.runtime.errors import FieldzooError, check_range, some
-from fieldzoo.runtime.files import claim, write_whole
+from fieldzoo.runtime.files import write_whole
 from fieldzoo.runtime.metadata import read_model_info
 from fieldzoo.runtime.predictor import Predictor
-from fieldzoo.zoo.fitting import CHECKPOINT, Workspace, is_main_process
+from fieldzoo.workflows.ownership import METRICS, MODEL, REPORT, UNFINISHED, check_results
+from fieldzoo.zoo.fitting import Workspace, is_main_process
 from fieldzoo.zoo.model import ZooModel, evaluating
 from fieldzoo.zoo.storage import save_model
 
-MODEL, METRICS, REPORT, PRUNED = "model.safetensors", "metrics.json", "report.html", "pruned.safetensors"
-UNFINISHED = (CHECKPOINT, PRUNED)
 
+def open_workspace(folder: Path, run: dict[str, Any], **settings: Any) -> tuple[Workspace, dict[str, Any] | None]:
+    """Return the workspace, and the metrics if the run to resume has finished already.
 
-def claim_folder(settings: dict[str, Any], inputs: list[Path] | None = None) -> Path:
-    folder = Path(settings["output"]).expanduser()
-    if folder.is_file():
-        raise FieldzooError(f"output={folder} is a file, and must be a folder")
-    if is_main_process():  # the other ranks start later, and find its files
-        for name in (MODEL, METRICS, REPORT):
-            claim(folder / name, settings["overwrite"] or settings["resume"], inputs or [])
-        if any((folder / name).exists() for name in UNFINISHED) and not (settings["resume"] or settings["overwrite"]):
-            raise FieldzooError(f"{folder} holds an unfinished run: add resume=true, or overwrite=true to start again")
-    return folder
-
-
-def open_workspace(folder: Path, resume: bool, **settings: Any) -> tuple[Workspace, dict[str, Any] | None]:
-    """Return the workspace, and the metrics if the run to resume has finished already."""
+    `run` has the switches `resume` and `overwrite`. The `settings` must be the same when the run resumes.
+    """
+    resume = run["resume"]
     digests = {
         name: hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:12]
         for name, value in settings.items()
     }
-    workspace = Workspace(folder, digests, resume)
+    workspace = Workspace(folder, digests, resume, run["overwrite"])
     if not resume and is_main_process():
         for name in UNFINISHED:
             (folder / name).unlink(missing_ok=True)
     if resume and (folder / MODEL).exists() and not any((folder / name).exists() for name in UNFINISHED):
         workspace.check_settings(read_model_info(folder / MODEL).provenance["settings"])
-        return workspace, json.loads((folder / METRICS).read_text(encoding="utf-8"))
+        if (folder / METRICS).exists():
+            return workspace, json.loads((folder / METRICS).read_text(encoding="utf-8"))
     return workspace, None
 
 
@@ -96,7 +87,9 @@ def finish(
     tuned = set_thresholds(model, outcome, data, info.recipe["false_alarms_per_hour"])
     measure_size(model)
     validation = outcome.summary(info.thresholds) if outcome else {}
-    info.metrics = {name: value for name, value in validation.items() if name not in ("classes", "confusion")}
+    info.metrics = {
+        name: value for name, value in validation.items() if name not in ("classes", "confusion", "unmeasured")
+    }
     info.provenance = {
         "commands": [*info.provenance.get("commands", []), command],
         "fieldzoo": __version__,
@@ -111,9 +104,11 @@ def finish(
         "split": {"grouping": data.grouping, "train": len(data.training), "validation": len(data.validation)},
         "validation": validation,
         "used_for_tuning": bool(outcome) and (tuned or kept_best),
+        "files": data.files,
         "notes": data.notes,
         **facts,
     }
+    check_results(workspace.folder, workspace.overwrite, workspace.resume)  # hours may have passed
     save_model(model, workspace.folder / MODEL)
     write_metrics(workspace.folder, metrics)
     write_report(workspace.folder / REPORT, metrics, outcome, info.thresholds)

@@ -8,11 +8,11 @@ from fieldzoo.evaluation import score
 from fieldzoo.export.converter import NO_CONVERTER, can_convert, check_target
 from fieldzoo.report import write_report
 from fieldzoo.runtime.engines import ENGINES, Export
-from fieldzoo.runtime.files import claim
 from fieldzoo.runtime.timing import latencies_ms
 from fieldzoo.workflows.compressing import budget_of, compress
 from fieldzoo.workflows.exporting import export_checked, split_data
-from fieldzoo.workflows.outputs import MODEL, REPORT, claim_folder, write_metrics
+from fieldzoo.workflows.outputs import write_metrics
+from fieldzoo.workflows.ownership import MODEL, REPORT, check_results, owned_folder
 from fieldzoo.workflows.training import train
 from fieldzoo.zoo.model import ZooModel
 from fieldzoo.zoo.storage import load_model
@@ -22,11 +22,16 @@ log = logging.getLogger(__name__)
 
 def pipeline(settings: dict[str, Any], source: ZooModel | None = None, fold: str | None = None) -> dict[str, Any]:
     """The compressed model goes into the output folder, and the one it came from into `teacher` below it."""
-    folder = claim_folder(settings)
+    with owned_folder(settings, [Path(settings["checkpoint"])] if source else []) as folder:
+        return _pipeline(settings, source, fold, folder)
+
+
+def _pipeline(settings: dict[str, Any], source: ZooModel | None, fold: str | None, folder: Path) -> dict[str, Any]:
     formats = [settings["format"]] if "format" in settings["chosen"] else list(filter(can_convert, ENGINES))
     for format in formats:
         check_target(format, settings["precision"])
-        claim(folder / f"model.{format}", settings["overwrite"] or settings["resume"])
+        for place in (folder, folder / "teacher"):
+            check_results(place, settings["overwrite"], settings["resume"], [f"model.{format}"])
     if not can_convert("tflite"):
         log.warning(f"This run exports only ONNX. {NO_CONVERTER}")
     if settings["budget"]["max_drop"] is None:
@@ -43,7 +48,9 @@ def pipeline(settings: dict[str, Any], source: ZooModel | None = None, fold: str
         for stage, model in models.items():
             precision = settings["precision"] if stage == "compressed" else "fp32"
             path = Path(folders[stage], f"model.{format}")
-            facts = export_checked(model, data, path, precision, settings["max_drop"])
+            facts = export_checked(
+                model, data, path, precision, settings["max_drop"], settings["overwrite"] or settings["resume"]
+            )
             name = f"{stage}, {format} {precision}"
             rows[name] = {metric: facts.get(metric), "parameters": model.info.parameters, "macs": model.info.macs}
             rows[name]["size_mb"], exports[name] = facts["size_mb"], Export(path)

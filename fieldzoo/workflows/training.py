@@ -14,7 +14,8 @@ from fieldzoo.datamodules.splits import hold_out
 from fieldzoo.evaluation import score
 from fieldzoo.runtime.errors import FieldzooError, check_range
 from fieldzoo.workflows.building import BalancedRows, Feed, describe_input, new_model, relabelled
-from fieldzoo.workflows.outputs import claim_folder, finish, open_workspace
+from fieldzoo.workflows.outputs import finish, open_workspace
+from fieldzoo.workflows.ownership import owned_folder
 from fieldzoo.zoo.fitting import fit, is_main_process
 from fieldzoo.zoo.model import ZooModel
 from fieldzoo.zoo.rate_search import search_rate
@@ -60,17 +61,21 @@ def _search_rate(model: ZooModel, feed: Feed, settings: dict[str, Any]) -> list[
 
 def train(settings: dict[str, Any], source: ZooModel | None = None, fold: str | None = None) -> dict[str, Any] | None:
     """Return the metrics, on the main process. `source` is fine-tuned, or frozen if the model config says so."""
+    with owned_folder(settings, [Path(settings["checkpoint"])] if source else []) as folder:
+        return _train(settings, source, fold, folder)
+
+
+def _train(settings: dict[str, Any], source: ZooModel | None, fold: str | None, folder: Path) -> dict[str, Any] | None:
     started = time.monotonic()
-    folder = claim_folder(settings, [Path(settings["checkpoint"])] if source else [])
     seed_everything(settings["seed"])
     data = open_data(settings["data"], describe_input(settings, source))
     data.split(data.folds()[fold] if fold else None)
     data.record_split()
-    decisive = {name: settings[name] for name in ("model", "optimizer", "seed", "search")}
-    length = [settings["trainer"][name] for name in ("max_steps", "max_epochs")]
-    workspace, finished = open_workspace(
-        folder, settings["resume"], data=[data.info.data, data.info.split, data.info.labels], length=length, **decisive
-    )
+    decisive = {name: settings[name] for name in ("model", "optimizer", "loss", "keep_best", "seed", "search")}
+    decisive["length"] = [settings["trainer"][name] for name in ("max_steps", "max_epochs")]
+    decisive["data"] = [data.info.data, data.info.split, data.info.labels, data.truth_digest()]
+    decisive |= {"checkpoint": source and source.info.provenance, "thresholds": settings["false_alarms_per_hour"]}
+    workspace, finished = open_workspace(folder, settings, **decisive)
     if finished:
         return finished
     if source and "frozen" not in settings["model"]:

@@ -18,6 +18,7 @@ from lightning import Trainer
 from lightning.pytorch.callbacks import Callback, Checkpoint, TQDMProgressBar
 from lightning.pytorch.loggers import CSVLogger, Logger, TensorBoardLogger
 from lightning.pytorch.plugins import CheckpointIO
+from lightning.pytorch.plugins.environments import LightningEnvironment
 from lightning.pytorch.utilities.exceptions import MisconfigurationException
 
 from fieldzoo.runtime.errors import FieldzooError, check_choice, import_extra
@@ -39,6 +40,7 @@ class Workspace(CheckpointIO):
     folder: Path
     settings: dict[str, Any]
     resume: bool
+    overwrite: bool
 
     def __post_init__(self) -> None:
         self.settings = json.loads(json.dumps(self.settings))
@@ -46,7 +48,7 @@ class Workspace(CheckpointIO):
     def check_settings(self, earlier: dict[str, Any]) -> None:
         if changed := [name for name, value in self.settings.items() if earlier.get(name) != value]:
             raise FieldzooError(
-                f"the unfinished run in {self.folder} differs in its {' and '.join(changed)}: "
+                f"the run in {self.folder} differs in its {' and '.join(changed)}: "
                 "repeat its command, or replace resume=true by overwrite=true"
             )
 
@@ -106,6 +108,18 @@ def _logger(name: str, folder: Path) -> Logger:
     return CSVLogger(folder, name="logs", flush_logs_every_n_steps=1)
 
 
+def _is_one_process(arguments: dict[str, Any]) -> bool:
+    """Then the tasks that a SLURM job has reserved are no concern of Lightning's."""
+    if arguments["devices"] != 1 or arguments.get("num_nodes", 1) != 1 or arguments.get("strategy", "auto") != "auto":
+        return False
+    if int(os.environ.get("SLURM_STEP_NUM_TASKS", 1)) > 1:
+        raise FieldzooError(
+            "srun started several tasks, which would all train the same model: add trainer=ddp trainer.devices=N "
+            "with --ntasks-per-node=N, or start one task"
+        )
+    return True
+
+
 def fit(module: Training, loader: Any, settings: dict[str, Any], workspace: Workspace | None = None) -> None:
     """`settings` are arguments of Lightning's Trainer. Without a workspace, nothing is shown or written."""
     arguments = {"accelerator": "auto", "devices": 1, "precision": "auto", "use_distributed_sampler": False} | settings
@@ -131,13 +145,18 @@ def fit(module: Training, loader: Any, settings: dict[str, Any], workspace: Work
             "callbacks": [_SaveEachEpoch(checkpoint), progress],
             "enable_progress_bar": sys.stderr.isatty(),
         }
-    with _quiet_lightning(), fast_training(module.network), torch.random.fork_rng(devices=[]):
+    if _is_one_process(arguments):
+        arguments["plugins"] = [*filter(None, [workspace]), LightningEnvironment()]
+    with _quiet_lightning(), torch.random.fork_rng(devices=[]):
         try:
             trainer = Trainer(enable_checkpointing=workspace is not None, **arguments)  # type: ignore[arg-type]
-        except (MisconfigurationException, TypeError, ValueError) as error:
+            cluster = getattr(trainer.strategy, "cluster_environment", None) or LightningEnvironment()
+            cluster.validate_settings(trainer.num_devices, trainer.num_nodes)
+        except (MisconfigurationException, TypeError, ValueError, RuntimeError) as error:
             raise FieldzooError(f"trainer: {error}") from error
         try:
-            trainer.fit(module, loader, ckpt_path=resume_from)
+            with fast_training(module.network, trainer.strategy.root_device):
+                trainer.fit(module, loader, ckpt_path=resume_from)
         except SystemExit:  # how Lightning answers Ctrl-C and SIGTERM, the latter with the status of success
             raise KeyboardInterrupt from None
     module.cpu().eval()

@@ -45,6 +45,9 @@ class LogMel(nn.Module):
     They are the change within each band, the whole spectrum, and the band's height, which convolutions and
     global pooling would otherwise lose. None depends on the recorder's gain, unless the second keeps its `loudness`.
 
+    Power below the `floor` is not heard. With `dynamic_range_db`, the floor also rises with the window's peak, so that
+    a quiet recorder gives the same picture as a loud one.
+
     Digital silence, such as the padding of a short clip, would drag each band's mean down. With `skip_silence`, it is
     left out of the means, and looks like steady background.
     """
@@ -61,10 +64,12 @@ class LogMel(nn.Module):
         n_fft: int,
         loudness: bool = False,
         skip_silence: bool = False,
+        dynamic_range_db: float | None = None,
         **band: float,
     ) -> None:
         super().__init__()
         self.floor, self.loudness, self.skip_silence = floor, loudness, skip_silence
+        self.dynamic_range_db = dynamic_range_db
         mels = round(mels * resolution)
         self.bands = MelBands(n_fft=n_fft, hop=min(n_fft, round(hop / resolution)), mels=mels, **band)  # type: ignore[arg-type]
         self.register_buffer("gains", torch.tensor([1, 0.5, 0]).view(3, 1, 1), persistent=False)
@@ -72,7 +77,10 @@ class LogMel(nn.Module):
 
     def forward(self, waveform: Tensor) -> Tensor:
         power = self.bands(waveform)
-        level = (power + self.floor).log()
+        floor: Tensor | float = self.floor
+        if self.dynamic_range_db:
+            floor = (power.amax((1, 2), keepdim=True) * 10 ** (-self.dynamic_range_db / 10)).clamp(min=self.floor)
+        level = (power + floor).log()
         if self.skip_silence:
             heard = (power.mean(2, keepdim=True) / SILENCE).clamp(max=1)  # [batch, frames, 1]
             band_mean = heard.mT @ level / heard.sum(1, keepdim=True).clamp(min=1e-3)

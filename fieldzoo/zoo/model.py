@@ -13,13 +13,22 @@ from fieldzoo.runtime.errors import check_choice
 from fieldzoo.runtime.images import Letterbox, as_input
 from fieldzoo.runtime.metadata import ModelInfo
 from fieldzoo.runtime.predictor import Predictor, batched
-from fieldzoo.runtime.segments import segment
+from fieldzoo.runtime.segments import FLAT_RANGE, segment
 from fieldzoo.zoo.detection_objective import Detection
 from fieldzoo.zoo.features import Embedding, Statistics
 from fieldzoo.zoo.frontends import LogMel, Spectrogram
 from fieldzoo.zoo.networks import build_network
 from fieldzoo.zoo.networks.yolov3 import YOLOv3, candidates, decode_boxes
-from fieldzoo.zoo.objectives import Exclusive, Framewise, Independent, Objective, SquaredTanh, over_time
+from fieldzoo.zoo.objectives import (
+    Exclusive,
+    ExclusiveOrNone,
+    Framewise,
+    Independent,
+    Objective,
+    SquaredTanh,
+    over_time,
+    with_none,
+)
 
 FRONTENDS = {"log_mel": LogMel, "spectrogram": Spectrogram, "statistics": Statistics}
 
@@ -27,7 +36,8 @@ FRONTENDS = {"log_mel": LogMel, "spectrogram": Spectrogram, "statistics": Statis
 @contextmanager
 def evaluating(module: nn.Module) -> Iterator[None]:
     """Switch to eval mode without gradients, and back to whatever mode each part was in."""
-    modes = [(part, part.training) for part in module.modules()] if module.training else []
+    is_training = module.training or any(part.training for part in module.children())
+    modes = [(part, part.training) for part in module.modules()] if is_training else []
     if modes:
         module.eval()
     try:
@@ -64,14 +74,25 @@ class ZooModel(nn.Module, Predictor):
             return decode_boxes(flat, self.network.priors(logits)), flat[..., 4:5].sigmoid() * flat[..., 5:].sigmoid()
         if self.info.task == "custom":
             return tuple(logits) if isinstance(logits, list | tuple) else (logits,)
+        if self.info.abstains:
+            return (with_none(logits).softmax(1)[:, :-1],)
         return (logits.sigmoid() if self.info.multilabel else logits.softmax(1),)
 
+    def final_scores(self, inputs: Tensor, logits: Any) -> tuple[Tensor, ...]:
+        """What `infer` and an export return."""
+        scores = self.scores(logits)
+        if not self.info.mutes_flat_input:
+            return scores
+        return (scores[0] * (inputs.amax(1, keepdim=True) - inputs.amin(1, keepdim=True) >= FLAT_RANGE),)
+
     def _tensor(self, inputs: np.ndarray) -> Tensor:
-        return torch.tensor(inputs).to(next(self.parameters()))
+        return torch.tensor(inputs).to(next(self.network.parameters()))
 
     def infer(self, inputs: np.ndarray) -> list[np.ndarray]:
         with evaluating(self):
-            return [output.float().cpu().numpy() for output in self.scores(self(self._tensor(inputs)))]
+            batch = self._tensor(inputs)
+            self.frontend.to(batch.device)  # a Trainer moves only the parts that it trains
+            return [output.float().cpu().numpy() for output in self.final_scores(batch, self(batch))]
 
     def embed(self, source: Any, sample_rate: int | None = None) -> Tensor:
         """Features before the classifier, one row for each segment, image or table row.
@@ -92,13 +113,15 @@ class ZooModel(nn.Module, Predictor):
             for frame in self.frames(source):
                 yield as_input(Letterbox(frame.size, self.info.input_shape[-1]).pixels(frame.image)[None])[0]
         else:
-            yield from self.rows(source)
+            yield from self.rows(source)[1]
 
     def objective(self) -> Objective:
         check_choice("loss", loss := self.info.recipe["loss"], ["default", "squared_tanh"])
         if isinstance(self.network, YOLOv3):
             return Detection(self.network)
-        exclusive = SquaredTanh() if loss == "squared_tanh" else Exclusive()
+        exclusive = (
+            SquaredTanh() if loss == "squared_tanh" else ExclusiveOrNone() if self.info.abstains else Exclusive()
+        )
         objective = Independent() if self.info.multilabel else exclusive
         return Framewise(objective) if self.info.scores_frames else objective
 

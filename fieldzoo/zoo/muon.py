@@ -35,7 +35,8 @@ class Muon(torch.optim.Optimizer):
     """
 
     def __init__(self, groups: list[dict[str, Any]], lr: float, momentum: float, dtype: torch.dtype) -> None:
-        super().__init__(groups, {"lr": lr, "momentum": momentum})
+        # By `fused`, torch knows to put the step counts on the parameters' device when it loads a checkpoint.
+        super().__init__(groups, {"lr": lr, "momentum": momentum, "fused": True})
         self.dtype = dtype
 
     @torch.no_grad()

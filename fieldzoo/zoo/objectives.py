@@ -34,6 +34,24 @@ class Exclusive:
         return F.kl_div(student, teacher, log_target=True, reduction="batchmean") * self.temperature**2
 
 
+def with_none(logits: Tensor) -> Tensor:
+    """Append the logit of "none of the classes". Only differences between logits matter, so it can stay at zero."""
+    return F.pad(logits, (0, 1))
+
+
+class ExclusiveOrNone(Exclusive):
+    """At most one class for each example. What its targets leave of one is the probability of none."""
+
+    def loss(self, outputs: Tensor, targets: Tensor) -> Tensor:
+        return Exclusive().loss(with_none(outputs), torch.cat([targets, 1 - targets.sum(1, keepdim=True)], 1))
+
+    def sampled_loss(self, outputs: Tensor) -> Tensor:
+        return Exclusive().sampled_loss(with_none(outputs))
+
+    def imitation(self, outputs: Tensor, teacher_outputs: Tensor) -> Tensor:
+        return Exclusive().imitation(with_none(outputs), with_none(teacher_outputs))
+
+
 class SquaredTanh(Exclusive):
     """Classic back-propagation: tanh outputs against one-hot targets."""
 

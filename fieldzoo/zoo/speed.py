@@ -67,8 +67,23 @@ def _depthwise(layer: nn.Conv2d, maps: Tensor) -> Tensor:
     return nn.Conv2d.forward(layer, maps)
 
 
+def suits_channels_last(network: nn.Module, device: torch.device) -> bool:
+    """That memory layout is faster, but torch's backward pass is unsound with it in two cases.
+
+    On Apple's GPUs, BatchNorm gets wrong gradients. With AVX2, a strided 1 x 1 convolution of fewer channels than
+    a vector holds corrupts the heap.
+    """
+    return device.type != "mps" and not any(
+        isinstance(module, nn.Conv2d)
+        and module.kernel_size == (1, 1)
+        and max(module.stride) > 1
+        and module.in_channels < 8
+        for module in network.modules()
+    )
+
+
 @contextmanager
-def fast_training(network: nn.Module) -> Iterator[None]:
+def fast_training(network: nn.Module, device: torch.device) -> Iterator[None]:
     layers = [
         module
         for module in network.modules()
@@ -78,7 +93,8 @@ def fast_training(network: nn.Module) -> Iterator[None]:
         and (module.bias, module.dilation, module.padding_mode) == (None, (1, 1), "zeros")
         and not isinstance(module.padding, str)
     ]
-    network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    layout = torch.channels_last if suits_channels_last(network, device) else torch.contiguous_format
+    network.to(memory_format=layout)  # type: ignore[call-overload]
     for layer in layers:
         layer.forward = partial(_depthwise, layer)  # type: ignore[method-assign,assignment]
     try:

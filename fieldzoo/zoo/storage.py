@@ -16,12 +16,12 @@ from fieldzoo.zoo.networks import build_network
 from fieldzoo.zoo.shape import describe_shape, restore
 
 
-def save_model(model: ZooModel, path: Path) -> None:
+def save_model(model: ZooModel, path: Path, overwrite: bool = True) -> None:
     weights = {
         name: tensor.cpu().clone(memory_format=torch.contiguous_format) for name, tensor in model.state_dict().items()
     }
     info = replace(model.info, shape=describe_shape(model))
-    write_whole(path, save(weights, {METADATA_KEY: info.to_json()}))
+    write_whole(path, save(weights, {METADATA_KEY: info.to_json()}), overwrite)
 
 
 def load_model(path: Path, network: nn.Module | None = None) -> ZooModel:

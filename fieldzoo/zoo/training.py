@@ -78,8 +78,8 @@ class Training(LightningModule):
         self._refuse_unless(all(bool(tensor.isfinite().all()) for tensor in self.network.state_dict().values()))
         point = {"loss": sum(self._losses) / len(self._losses)}
         self._losses.clear()
-        if self.validate:
-            point["validation"] = self.validate()
+        if self.validate and not math.isnan(value := self.validate()):
+            point["validation"] = value
             if self.keep_best and all(point["validation"] >= earlier["validation"] for earlier in self.history):
                 self._best = {name: tensor.clone() for name, tensor in self.network.state_dict().items()}
         self.log_dict(point, prog_bar=True, sync_dist=True)

@@ -11,4 +11,4 @@ unmixed: 0.0  # the last share of the steps, in which none has
 warp: 0.2
 mask: 0.15
 gain_db: 14
-synthetic_background: true
+synthetic_background: true  # silence and plain noise are added as examples of no class

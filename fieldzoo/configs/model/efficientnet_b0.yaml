@@ -16,6 +16,7 @@ frontend:
   f_min: 500
   f_max: 14000
   floor: 1e-6
+  dynamic_range_db: null  # how far below the peak of a window the network still hears
   loudness: false  # true lets the network hear how loud a sound is, and so the recorder's gain
   skip_silence: false  # true keeps the padding of a short clip out of the bands' means
   resolution: ${..resolution}

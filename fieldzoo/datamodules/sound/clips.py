@@ -6,10 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
-from fieldzoo.datamodules.items import BACKGROUND_NAMES
-from fieldzoo.datamodules.recordings import Recording
+from fieldzoo.datamodules.labels import is_background
+from fieldzoo.datamodules.sound.recording import Recording
 from fieldzoo.runtime.metadata import ModelInfo
-from fieldzoo.runtime.segments import padded
+from fieldzoo.runtime.segments import Chunk, padded
 
 SOMEWHERE = 0.5  # on a timeline: the class is in the window, but its label does not say when
 LONGEST_UNEXPLAINED_GAP_S = 30
@@ -34,9 +34,9 @@ class Clip:
         count = min(length, self.end - start)
         return padded(np.fromfile(self.cache, np.float32, count, offset=4 * start), length)
 
-    def chunks(self) -> Iterator[np.ndarray]:
+    def chunks(self) -> Iterator[Chunk]:
         for start in range(self.start, self.end, 1 << 18):
-            yield self.read(start, min(1 << 18, self.end - start))
+            yield Chunk(self.start, self.read(start, min(1 << 18, self.end - start)))
 
     def _held(self, start: int, end: int) -> np.ndarray:
         """A span holds an event if it has half of it, or if the event fills a tenth of the span."""
@@ -86,11 +86,14 @@ def _without(spans: list[tuple[int, int]], holes: list[tuple[int, int]]) -> Iter
 def clips_of(recording: Recording, cache: Path, info: ModelInfo, partial: bool) -> list[Clip]:
     index = {label: number for number, label in enumerate(info.labels)}
     length, window = recording.length, info.window_samples
+    gaps = [(round(start * info.sample_rate), round(end * info.sample_rate)) for start, end in recording.gaps if end]
     if recording.events is None:
-        whole = [(0, length, index[label]) for label in recording.labels if label in index]
-        return (
-            [Clip(recording, cache, 0, length, np.array(whole, int).reshape(-1, 3))] if whole or info.multilabel else []
+        whole = np.array([(0, length, index[label]) for label in recording.labels if label in index], int).reshape(
+            -1, 3
         )
+        # Nothing says in which piece of a damaged recording the call lies, so the longest stands for it.
+        start, end = max(_without([(0, length)], gaps), key=lambda span: span[1] - span[0])
+        return [Clip(recording, cache, start, end, whole)] if len(whole) or info.multilabel else []
 
     marked = [
         (
@@ -99,6 +102,7 @@ def clips_of(recording: Recording, cache: Path, info: ModelInfo, partial: bool) 
             event.label,
         )
         for event in recording.events
+        if event.start_s * info.sample_rate < length or not recording.gaps  # a call may lie in a lost ending
     ]
     known = np.array([(start, end, index[label]) for start, end, label in marked if label in index], int).reshape(-1, 3)
 
@@ -108,14 +112,15 @@ def clips_of(recording: Recording, cache: Path, info: ModelInfo, partial: bool) 
         return first, min(length, max(end, first + window))
 
     if not info.multilabel:  # each marked call is an example of its own
-        return [Clip(recording, cache, *widened(*event[:2]), event[None]) for event in known]
+        heard = (event for event in known if any(_without([event[:2]], gaps)))
+        return [Clip(recording, cache, *widened(*event[:2]), event[None]) for event in heard]
     spans = [(0, length)]
     if partial and marked:
-        background = [(start, end) for start, end, label in marked if label.casefold() in BACKGROUND_NAMES]
-        calls = [widened(start, end) for start, end, label in marked if label.casefold() not in {"", *BACKGROUND_NAMES}]
+        background = [(start, end) for start, end, label in marked if is_background(label)]
+        calls = [widened(start, end) for start, end, label in marked if label and not is_background(label)]
         spans = _joined(background + calls)
-    unnamed = _joined([(start, end) for start, end, label in marked if not label])
+    unknown = _joined([(start, end) for start, end, label in marked if not label] + gaps)
     return [
         Clip(recording, cache, start, end, known[(known[:, 0] < end) & (known[:, 1] > start)])
-        for start, end in _without(spans, unnamed)
+        for start, end in _without(spans, unknown)
     ]

@@ -1,27 +1,32 @@
 """The datamodule for every sound task."""
 
+from collections import Counter
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 
-from fieldzoo.datamodules import demo
-from fieldzoo.datamodules.base import Batch, Data, cache_folder
-from fieldzoo.datamodules.clips import LONGEST_UNEXPLAINED_GAP_S, TIMELINE_STEPS, Clip, clips_of, longest_gap_s
+from fieldzoo.datamodules.base import Batch, Data
 from fieldzoo.datamodules.items import prepare_all
-from fieldzoo.datamodules.recordings import Recording, read_recordings
-from fieldzoo.runtime.audio import AudioStream
+from fieldzoo.datamodules.sound import checks, demo
+from fieldzoo.datamodules.sound.background import synthetic_background
+from fieldzoo.datamodules.sound.clips import TIMELINE_STEPS, Clip, clips_of
+from fieldzoo.datamodules.sound.copies import Fingerprint, find_copies
+from fieldzoo.datamodules.sound.decoded import SoundCache
+from fieldzoo.datamodules.sound.recording import Recording
+from fieldzoo.datamodules.sound.recordings import RecordingReader
 from fieldzoo.runtime.errors import FieldzooError, check_choice, some
-from fieldzoo.runtime.files import AUDIO_SUFFIXES, atomic, existing, find_files
+from fieldzoo.runtime.files import existing
+from fieldzoo.runtime.inventory import SOUND, Inventory
 from fieldzoo.runtime.metadata import ModelInfo
-from fieldzoo.runtime.segments import Segment, padded, segment
+from fieldzoo.runtime.segments import Segment, is_flat, padded, segment
 
 ANYWHERE = 0.15  # the share of crops taken at random, and not around an event
-# Where scores sum to one, a clip's pauses get a class too. Crops from them teach the network to be unsure there.
+# Where a model must name a class, a clip's pauses get one too. Crops from them teach it to be unsure there.
 PAUSES = 0.5
-SYNTHETIC = 0.03  # the share that is silence or plain noise, which must score nothing
+# The share that is silence or plain noise, which must score nothing: beside recorded background, and in place of it.
+SYNTHETIC, SYNTHETIC_ALONE = 0.03, 0.1
 UNLABELLED = 0.3  # the share from unlabelled recordings, where there are any
 
 
@@ -30,70 +35,58 @@ class AudioData(Data[Recording]):
         super().__init__(settings, info)
         check_choice("data.annotations", settings["annotations"], [None, "complete", "partial"])
         check_choice("data.multilabel", settings["multilabel"], ["auto", True, False])
-        self.items, self.grouping = read_recordings(self.root, settings, self.note)
+        self.items, self.grouping = RecordingReader(self.inventory, settings, self.named, self.note).read()
         if self.root.name.startswith(demo.FOLDER):
             self.note(demo.NOTE)
         is_new = not info.labels
-        self.settle_labels(sorted({label for recording in self.items for label in recording.labels}))
+        examples = Counter(label for item in self.items for label in item.examples())
+        self.settle_labels(Counter(dict(sorted(examples.items()))), others_are="count as no class")
         if is_new:
-            self._check_band()
-        prepare_all(self.items, self._decode)
-        self._check_annotations()
+            checks.refuse_calls_outside_band(self.items, info)
+        self._cache = SoundCache(info.sample_rate, settings["channel"])
+        self._fingerprints: dict[str, Fingerprint] = {}
+        self._decode(self.items)
+        for item in self.items:
+            item.take_carried_events(info.sample_rate)
+        checks.refuse_unclear_labels(self.items, info.sample_rate, settings["annotations"])
+        for message in checks.notes_on(self.items, info):
+            self.note(message)
         if is_new:
             self._choose_scores()
         partial = settings["annotations"] == "partial"
-        self.clips = {item: clips_of(item, self._cache(item), info, partial) for item in self.items}
-        if unusable := [item.path.name for item in self.items if not self.clips[item]]:
-            self.note(f"{len(unusable)} recordings hold none of the classes and are left out: {some(unusable)}.")
+        self.clips = {item: clips_of(item, self._cache.samples_of(item.digest), info, partial) for item in self.items}
+        self.inventory.leave_out((item.path for item in self.items if not self.clips[item]), "none of the classes")
         self.items = [item for item in self.items if self.clips[item]]
+        self.account_for_files("neither sound nor labels that are in use")
+        if copies := [item.path.name for item in self.items if item.copies]:
+            self.note(f"{len(copies)} recordings share sound with another, and stay on its side: {some(copies)}.")
+        is_recorded = self._holds_background()
+        self._synthetic_share = settings["synthetic_background"] * (SYNTHETIC if is_recorded else SYNTHETIC_ALONE)
         if is_new:
-            self._check_background()
+            self._check_background(is_recorded)
         self._unlabelled: list[Clip] = []
 
-    def _cache(self, recording: Recording) -> Path:
-        return cache_folder() / f"{recording.digest}-{self.info.sample_rate}-{self.settings['channel'] or 0}.f32"
+    def _decode(self, recordings: list[Recording]) -> None:
+        """Then find their copies: among all that are decoded, and what the model has met if that is still cached."""
 
-    def _decode(self, recording: Recording) -> None:
-        if not (cache := self._cache(recording)).exists():
-            with atomic(cache) as scratch, scratch.open("wb") as file:
-                for chunk in AudioStream(recording.path, self.info.sample_rate, self.settings["channel"]):
-                    file.write(chunk.tobytes())
-        recording.length = cache.stat().st_size // 4
+        def decode(recording: Recording) -> None:
+            decoded = self._cache.decode(recording.path, recording.digest)
+            recording.length, recording.source_rate, recording.gaps = decoded.length, decoded.source_rate, decoded.gaps
+            self._fingerprints[recording.digest] = decoded.fingerprint
 
-    def _check_band(self) -> None:
-        """Refuse a class of which most marked calls lie mostly outside what the front end hears."""
-        low, high = self.info.band_hz
-        bands: dict[str, list[tuple[float, float]]] = {label: [] for label in self.info.labels}
-        for event in (event for item in self.items for event in item.events or []):
-            if event.high_hz and event.label in bands:
-                bands[event.label].append((event.low_hz or 0, event.high_hz))
-        for label, boxes in bands.items():
-            if sum(min(top, high) - max(bottom, low) < (top - bottom) / 2 for bottom, top in boxes) > len(boxes) / 2:
-                bottom, top = int(min(box[0] for box in boxes)), int(max(box[1] for box in boxes)) + 1
-                overrides = [f"model.frontend.f_min={bottom}"] * (bottom < low) + [f"model.frontend.f_max={top}"] * (
-                    top > high
-                )
-                overrides += [f"model.frontend.sample_rate={2 * top}"] * (2 * top > self.info.sample_rate)
-                raise FieldzooError(
-                    f"{label} is marked at {bottom} to {top} Hz, but the front end hears {low:g} to {high:g} Hz: "
-                    f"add {' '.join(overrides)}"
-                )
-
-    def _check_annotations(self) -> None:
-        rate = self.info.sample_rate
-        for item in self.items:
-            if late := [event for event in item.events or [] if event.start_s > item.length / rate + 0.1]:
-                raise FieldzooError(
-                    f"{item.path} lasts {item.length / rate:.2f} s, but has a label at {late[0].start_s:g} s"
-                )
-        gappy = [item.path.name for item in self.items if longest_gap_s(item, rate) > LONGEST_UNEXPLAINED_GAP_S]
-        if gappy and self.settings["annotations"] is None:
-            raise FieldzooError(
-                f"the labels of {some(gappy, 3)} leave gaps of over {LONGEST_UNEXPLAINED_GAP_S} s: add "
-                "data.annotations=complete if every call is marked, or data.annotations=partial if only some are"
-            )
-        if unnamed := sum(not event.label for item in self.items for event in item.events or []):
-            self.note(f"{unnamed} boxes have no label; the sound in them is left out.")
+        prepare_all(recordings, decode)
+        for digest in {digest for side in self.info.split.values() for digest in side} - set(self._fingerprints):
+            if earlier := self._cache.find(digest):
+                self._fingerprints[digest] = earlier.fingerprint
+        digests = sorted(self._fingerprints)
+        families = [
+            frozenset(digests[index] for index in members)
+            for members in find_copies([self._fingerprints[digest] for digest in digests])
+        ]
+        family_of = {digest: family for family in families for digest in family}
+        for recording in recordings:
+            recording.copies = family_of.get(recording.digest, ())
+            recording.original = min(recording.copies, default="")
 
     def _choose_scores(self) -> None:
         known = set(self.info.labels)
@@ -104,16 +97,19 @@ class AudioData(Data[Recording]):
         ):
             raise FieldzooError("some recordings have several labels, which needs data.multilabel=true")
 
-    def _check_background(self) -> None:
+    def _holds_background(self) -> bool:
         window, classes = self.info.window_samples, len(self.info.labels)
-        self.info.has_background = self.info.multilabel and any(
+        return self.info.multilabel and any(
             not clip.targets(start, min(start + window, clip.end), classes).any()
             for clip in self.clips_in(self.items)
             for start in range(clip.start, max(clip.end - window, clip.start) + 1, window)
         )
+
+    def _check_background(self, is_recorded: bool) -> None:
+        self.info.has_background = is_recorded or self.settings["synthetic_background"]
+        if not is_recorded and len(self.info.labels) == 1:
+            raise FieldzooError(f"'{self.info.labels[0]}' is the only class: add examples of background")
         if not self.info.has_background:
-            if classes == 1:
-                raise FieldzooError(f"'{self.info.labels[0]}' is the only class: add examples of background")
             self.note("The data has no background, so the model will take any sound for one of its classes.")
 
     def clips_in(self, recordings: list[Recording]) -> list[Clip]:
@@ -121,8 +117,7 @@ class AudioData(Data[Recording]):
 
     def segments(self, clip: Clip, hop: int | None = None) -> Iterator[Segment]:
         """The segments that a device would score, with positions in the recording."""
-        for piece in segment(clip.chunks(), self.info, hop):
-            yield Segment(clip.start + piece.start, clip.start + piece.end, piece.samples)
+        return segment(clip.chunks(), self.info, hop)
 
     def examples(self, items: list[Recording]) -> Iterator[tuple[Recording, np.ndarray, np.ndarray]]:
         for clip in self.clips_in(items):
@@ -134,16 +129,28 @@ class AudioData(Data[Recording]):
             return clip.targets(start, end, len(self.info.labels))
         return (np.arange(len(self.info.labels)) == clip.events[0, 2]).astype(np.float32)
 
+    def synthetic_examples(self, count: int) -> Iterator[tuple[None, np.ndarray, np.ndarray]]:
+        """The background to add to `count` examples whose features are computed only once."""
+        rng, none = np.random.default_rng(0), np.zeros(len(self.info.labels), np.float32)
+        for _ in range(max(64, round(count * self._synthetic_share)) if self._synthetic_share else 0):
+            yield None, synthetic_background(self.info.window_samples, self.info.sample_rate, rng), none
+
     def add_unlabelled(self, folder: str) -> None:
         """Recordings that only a teacher labels. Copies of held-out recordings are skipped."""
-        recordings = [Recording(path) for path in find_files(existing(folder), AUDIO_SUFFIXES)]
-        if not recordings:
+        inventory = Inventory(existing(folder))
+        if not (recordings := list(map(Recording, inventory.take(SOUND)))):
             raise FieldzooError(f"{folder} holds no recordings")
-        prepare_all(recordings, self._decode)
+        self._decode(recordings)
         held_out = {item.digest for item in self.items} - {item.digest for item in self.training}
         held_out |= set(self.info.split.get("validation", ()))
-        recordings = [item for item in recordings if item.digest not in held_out]
-        self._unlabelled = [Clip(item, self._cache(item), 0, item.length, np.zeros((0, 3), int)) for item in recordings]
+        inventory.leave_out((item.path for item in recordings if item.is_among(held_out)), "copies of held-out sound")
+        for message in inventory.messages("not sound"):
+            self.note(message)
+        recordings = [item for item in recordings if not item.is_among(held_out)]
+        self._unlabelled = [
+            Clip(item, self._cache.samples_of(item.digest), 0, item.length, np.zeros((0, 3), int))
+            for item in recordings
+        ]
         self.info.split["train"] = sorted({*self.info.split["train"], *(item.digest for item in recordings)})
 
     def index_training(self) -> None:
@@ -182,7 +189,9 @@ class AudioData(Data[Recording]):
             kind, clips = self._by_class[rng.integers(len(self._by_class))]
         clip = clips[rng.integers(len(clips))]
         if self.info.segmenter == "windows":
-            is_anywhere = not (self.info.multilabel or clip.is_annotated) and rng.random() < PAUSES
+            is_anywhere = (
+                not (self.info.multilabel or self.info.abstains or clip.is_annotated) and rng.random() < PAUSES
+            )
             start = self._start_near(clip, None if is_anywhere else kind, rng)
             end = min(start + window, clip.end)
         else:
@@ -190,18 +199,8 @@ class AudioData(Data[Recording]):
                 self._spans[clip] = [piece[:2] for piece in self.segments(clip)]
             start, end = rng.choice(self._spans[clip]).tolist()
         targets = clip.timeline(start, end, classes, window) if self._has_timelines else self.targets(clip, start, end)
-        return padded(clip.read(start, end - start), window), targets
-
-    def _synthetic(self, rng: np.random.Generator) -> np.ndarray:
-        """Silence, or noise from white to brown, perhaps ending early as a short file does."""
-        window = self.info.window_samples
-        spectrum = np.fft.rfft(rng.standard_normal(size := 1 << window.bit_length()))
-        noise = np.fft.irfft(spectrum / (np.arange(len(spectrum)) + 20.0) ** max(0, rng.uniform(-0.5, 1)), size)[
-            :window
-        ]
-        if rng.random() < 0.2:
-            noise[rng.integers(window) :] = 0
-        return noise / (noise.std() + 1e-9) * 10 ** rng.uniform(-5.5, -0.5) * (rng.random() > 0.15)
+        samples = padded(clip.read(start, end - start), window)
+        return samples, targets * (not (self.info.abstains and is_flat(samples)))
 
     def _example(self, rng: np.random.Generator, augment: bool, mix: bool) -> tuple[np.ndarray, np.ndarray]:
         window, classes = self.info.window_samples, len(self.info.labels)
@@ -209,11 +208,8 @@ class AudioData(Data[Recording]):
         if self._unlabelled and rng.random() < UNLABELLED:
             clip = self._unlabelled[rng.integers(len(self._unlabelled))]
             return clip.read(self._start_near(clip, None, rng), window), np.full(shape, np.nan)
-        if augment and self.settings["synthetic_background"] and rng.random() < SYNTHETIC:
-            # Where scores must sum to one, only silence is sure to be no class: rain is much like noise.
-            if self.info.multilabel:
-                return self._synthetic(rng), np.zeros(shape)
-            return self._synthetic(rng) * 1e-4, np.full(classes, 1 / classes)
+        if augment and self.info.has_background and rng.random() < self._synthetic_share:
+            return synthetic_background(window, self.info.sample_rate, rng), np.zeros(shape)
         samples, targets = self._crop(rng)
         if not augment:
             return samples, targets

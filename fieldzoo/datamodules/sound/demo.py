@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from fieldzoo.datamodules.base import cache_folder
+from fieldzoo.datamodules.cache import cache_folder
 from fieldzoo.runtime.files import write_whole
 
 NOTE = "The data is generated bird-like calls: these figures show that everything runs, not how accurate it is."

@@ -1,0 +1,49 @@
+"""An image, and the boxes that are drawn on it."""
+
+import math
+from dataclasses import dataclass, field
+from pathlib import PurePath
+from typing import NamedTuple
+
+from fieldzoo.datamodules.items import PARTS, Item
+
+Corners = tuple[float, float, float, float]
+
+
+class Box(NamedTuple):
+    label: str  # empty for a crowd, or a box that nobody named
+    corners: Corners
+    difficult: bool = False  # it is learnt from, but neither finding nor missing it is scored
+
+
+@dataclass(eq=False)
+class Picture(Item):
+    boxes: list[Box] = field(default_factory=list)
+    extent: tuple[float, float] | None = None  # the width and height that the corners refer to, where it is stated
+    size: tuple[int, int] = (0, 0)
+
+    def truth(self) -> object:
+        return self.boxes
+
+
+def enclosing(points: list[float]) -> Corners:
+    """Of a polygon, given as x and y in turn."""
+    return min(points[::2]), min(points[1::2]), max(points[::2]), max(points[1::2])
+
+
+def turned(corners: Corners, degrees: float) -> Corners:
+    """The upright box around one that is turned about its centre."""
+    x1, y1, x2, y2 = corners
+    cos, sin = abs(math.cos(math.radians(degrees))), abs(math.sin(math.radians(degrees)))
+    wider, taller = (x2 - x1) * (cos - 1) + (y2 - y1) * sin, (y2 - y1) * (cos - 1) + (x2 - x1) * sin
+    return x1 - wider / 2, y1 - taller / 2, x2 + wider / 2, y2 + taller / 2
+
+
+def is_true(flag: object) -> bool:
+    return str(flag).strip().casefold() in ("1", "1.0", "true", "yes")
+
+
+def part_of(path: PurePath) -> str:
+    """From the innermost of names such as `train`, `valid`, `instances_val2017`."""
+    words = [word.rstrip("0123456789").casefold() for name in path.parts for word in name.replace("-", "_").split("_")]
+    return next((PARTS[word] for word in reversed(words) if word in PARTS), "")

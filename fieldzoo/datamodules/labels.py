@@ -1,0 +1,70 @@
+"""The one place where the text of a label becomes a class."""
+
+import re
+import unicodedata
+from collections.abc import Iterable
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from fieldzoo.runtime.errors import FieldzooError
+from fieldzoo.runtime.files import existing
+from fieldzoo.runtime.tables import is_missing, read_text
+
+BACKGROUND_NAMES = {"noise", "background", "silence", "other", "nocall"}
+JOINERS = "\u200c\u200d"  # invisible, but part of the spelling in Persian and in Indic scripts
+
+
+@lru_cache(4096)
+def _cleaned(text: str) -> str:
+    # macOS spells accents in file names differently from how people type them, and web pages add invisible marks.
+    letters = (" " if letter.isspace() and letter != "\t" else letter for letter in unicodedata.normalize("NFC", text))
+    name = "".join(letter for letter in letters if letter in JOINERS or unicodedata.category(letter) != "Cf")
+    name = re.sub(rf"(?<![^\0-\x7f])[{JOINERS}]", "", name).strip()
+    return "" if is_missing(name) else name
+
+
+def clean_label(text: object) -> str:
+    """The class that a label names. It is empty where the label is missing, however that is spelt."""
+    return _cleaned(str(text))
+
+
+def is_background(label: str) -> bool:
+    """BirdNET writes `-Owl` for what is known not to be an owl."""
+    return label.casefold() in BACKGROUND_NAMES or (label[:1] == "-" and label[1:2].isalpha())
+
+
+def labels_in(text: str) -> set[str]:
+    """`a,b` is two labels, but `Warbler, Garden` is one. Background has none."""
+    names = map(clean_label, re.split(r",(?! )", clean_label(text)))
+    return {name for name in names if name and not is_background(name)}
+
+
+def spelling_key(label: str) -> str:
+    """The same for names that differ only in case or spacing."""
+    return re.sub(rf"[\s_{JOINERS}]", "", unicodedata.normalize("NFKC", label)).casefold().rstrip(".")
+
+
+def refuse_near_misses(found: Iterable[str], named: list[str]) -> None:
+    """`Owl` beside `owl` would silently become a class of its own, or background."""
+    spellings = {spelling_key(label): label for label in named}
+    for label in found:
+        other = spellings.setdefault(spelling_key(label), label)
+        if other != label and label not in named and (other in named or not named):
+            raise FieldzooError(
+                f"'{label}' and '{other}' look like one label: unify them, or list both in data.classes"
+            )
+
+
+def class_list(classes: Any, root: Path) -> Path | None:
+    """The file that `data.classes` names, which may lie in or beside the data."""
+    if classes is None or isinstance(classes, list):
+        return None
+    places = [Path(classes).expanduser(), root / classes, root.parent / classes]
+    return existing(next((place for place in places if place.exists()), classes))
+
+
+def read_classes(classes: Any, root: Path) -> list[str]:
+    """From a list, or from a file with a name on each line."""
+    names = read_text(file).splitlines() if (file := class_list(classes, root)) else classes or []
+    return list(dict.fromkeys(filter(None, map(clean_label, names))))

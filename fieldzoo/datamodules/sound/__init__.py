@@ -1,0 +1,1 @@
+"""Recordings, their labels, and batches of sound."""

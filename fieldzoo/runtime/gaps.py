@@ -1,0 +1,16 @@
+"""The stretches of a recording or video that could not be decoded."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from fieldzoo.runtime.errors import some
+
+
+class Gap(NamedTuple):
+    start_s: float
+    end_s: float | None  # None where the file breaks off, and nothing says how long it was
+
+
+def describe_gaps(gaps: Iterable[Sequence[float | None]]) -> str:
+    spans = [f"{start:.3f} to {'the end' if end is None else f'{end:.3f} s'}" for start, end in gaps]
+    return f"damaged or cut short: nothing could be decoded from {some(spans, 4)}" if spans else ""
