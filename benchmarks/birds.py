@@ -17,9 +17,9 @@ from sklearn.multiclass import OneVsRestClassifier
 
 import fieldzoo
 from fieldzoo.datamodules.sound.audacity import read_audacity
-from fieldzoo.runtime.audio import AudioStream
-from fieldzoo.runtime.segments import windows
-from fieldzoo.runtime.tables import read_table, write_csv
+from fieldzoo.runtime.sound.decoding import AudioStream
+from fieldzoo.runtime.sound.segments import windows
+from fieldzoo.runtime.tables.csv_files import read_table, write_csv
 from fieldzoo.runtime.timing import best_times_ms
 
 BIRDNET_RATE, BIRDNET_WINDOW = 48_000, 144_000

@@ -6,13 +6,12 @@ import os
 import subprocess
 import sys
 import time
-from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-from omegaconf import OmegaConf
-
 from fieldzoo.cli.printing import print_records
+from fieldzoo.configs.commands import Training
+from fieldzoo.settings.composing import compose
 
 COMMAND = str(Path(sys.executable).with_name("fieldzoo"))
 
@@ -24,9 +23,9 @@ def parser(description: str | None) -> argparse.ArgumentParser:
     return arguments
 
 
-def config(name: str) -> dict[str, Any]:
-    """What one of the package's config files says itself, without its defaults."""
-    return OmegaConf.to_container(OmegaConf.load(files("fieldzoo.configs") / f"{name}.yaml"))
+def settings_of(model: Path | str, root: Path, *overrides: str) -> Training:
+    """Those that `compress` would use for the model on that data."""
+    return compose("compress", f"checkpoint={model}", f"data.root={root}", *overrides).settings
 
 
 def timed(*arguments: object) -> tuple[float, float]:

@@ -9,9 +9,9 @@ from common import exported, made, metrics_of, parser, report
 from torchvision.models import detection
 
 import fieldzoo
-from fieldzoo.runtime.boxes import suppress
 from fieldzoo.runtime.engines import OnnxEngine
-from fieldzoo.runtime.images import Letterbox, as_input, read_image
+from fieldzoo.runtime.images.boxes import suppress
+from fieldzoo.runtime.images.decoding import Letterbox, as_input, read_image
 from fieldzoo.runtime.timing import best_times_ms
 from fieldzoo.zoo.networks import yolov3
 

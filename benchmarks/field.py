@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 from common import made, parser, report, timed
 
-from fieldzoo.runtime.audio import AudioStream
+from fieldzoo.runtime.sound.decoding import AudioStream
 
 RATE = 48_000
 
@@ -45,8 +45,8 @@ def main() -> None:
         arguments = [f"checkpoint={model}", f"input={path}", f"output={work}/out.csv", "overwrite=true"]
         seconds, megabytes = min(timed("predict", *arguments) for _ in range(3 if audio_s < 4000 else 1))
         records[f"predict {name}"] = {"seconds": seconds, "peak_mb": megabytes, "times_real_time": audio_s / seconds}
-    for command in ("--help", "list"):
-        records[command] = {"seconds": min(timed(command)[0] for _ in range(3))}
+    for command in ("--help", "train --help", "list"):
+        records[command] = {"seconds": min(timed(*command.split())[0] for _ in range(3))}
     for copies in (1, 10):
         os.environ["FIELDZOO_CACHE"] = str(work / f"cache{copies}")
         for copy in range(copies):

@@ -1,24 +1,26 @@
 """`fieldzoo.compression` on a module and a DataLoader of the user's own: timm's ResNet-18, on ESC-10's fold 1."""
 
 from copy import deepcopy
+from dataclasses import replace
 from itertools import islice
 
 import timm
 import torch
-from common import parser, report
+from common import parser, report, settings_of
 from torch import nn
 from torch.utils.data import DataLoader, TensorDataset
 
 import fieldzoo
 from fieldzoo import compression
 from fieldzoo.compression.tracing import count_macs, count_parameters
+from fieldzoo.configs.training import Optimizer, Trainer
 from fieldzoo.evaluation import score
-from fieldzoo.workflows.building import feed_for
+from fieldzoo.training import make_module
+from fieldzoo.training.fitting import fit
+from fieldzoo.training.speed import keep_freed_memory
+from fieldzoo.training.transform import network_batches
 from fieldzoo.workflows.exporting import split_data
-from fieldzoo.zoo.fitting import fit
-from fieldzoo.zoo.model import ZooModel
-from fieldzoo.zoo.speed import keep_freed_memory
-from fieldzoo.zoo.training import ADAMW, Training
+from fieldzoo.zoo.model import make_model
 
 STEPS = 150
 
@@ -27,14 +29,15 @@ if __name__ == "__main__":
     keep_freed_memory()
     torch.manual_seed(0)
     entry = fieldzoo.load("esc10-mobilenetv2")  # only for its spectrogram and its split
-    data = split_data(entry, entry.info.data | {"root": str(options.data / "esc10")})
-    pictures, targets = map(torch.cat, zip(*islice(feed_for(entry, data).network_batches(0), STEPS), strict=True))
+    data = split_data(entry, settings_of("esc10-mobilenetv2", options.data / "esc10").data)
+    pictures, targets = map(torch.cat, zip(*islice(network_batches(entry, data.draw, 0), STEPS), strict=True))
     loader = DataLoader(TensorDataset(pictures, targets), 32, shuffle=True)
     resnet = timm.create_model("resnet18.a1_in1k", pretrained=True, num_classes=10)
-    fit(Training(resnet, compression.Exclusive(), ADAMW | {"lr": 2e-3}), loader, {"max_steps": STEPS})
+    plain = make_model(replace(entry.info, multilabel=False, has_background=False, data={}), nn.Sequential(), resnet)
+    fit(make_module(plain, Optimizer(lr=2e-3), STEPS), loader, Trainer(STEPS), 0)
 
     def figures(network: nn.Module) -> dict[str, float]:
-        accuracy = score(ZooModel(deepcopy(entry.info), entry.frontend, network).eval(), data, data.validation).value
+        accuracy = score(make_model(deepcopy(entry.info), entry.frontend, network).eval(), data, data.validation).value
         return {
             "accuracy": accuracy,
             "macs": count_macs(network, pictures[:1]),

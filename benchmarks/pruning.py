@@ -4,29 +4,34 @@ import json
 import time
 from collections.abc import Callable
 from copy import deepcopy
+from dataclasses import replace
 from functools import partial
 from itertools import islice, product
 from pathlib import Path
 
 import torch
-from common import config, parser, report
+from common import parser, report, settings_of
 from rivals import IMPORTANCES, torch_pruning
 from torch import nn
 
 import fieldzoo
-from fieldzoo.compression.budget import Budget
-from fieldzoo.compression.distillation import Distillation
-from fieldzoo.compression.pruning import Pruner, Pruning
+from fieldzoo.compression.budget import limits_of
+from fieldzoo.compression.distillation.loss import DistillationLoss
+from fieldzoo.compression.pruning.pruner import Pruner
 from fieldzoo.compression.tracing import count_macs, count_parameters
+from fieldzoo.configs.compression import Budget
+from fieldzoo.configs.schema import as_dict
+from fieldzoo.configs.training import Trainer
 from fieldzoo.datamodules import open_data
 from fieldzoo.evaluation import score
 from fieldzoo.export.converter import Converter
 from fieldzoo.runtime.files import write_whole
-from fieldzoo.workflows.building import feed_for
+from fieldzoo.training import TrainingModule, make_module
+from fieldzoo.training.fitting import fit
+from fieldzoo.training.speed import keep_freed_memory
+from fieldzoo.training.transform import network_batches
 from fieldzoo.workflows.exporting import split_data
-from fieldzoo.zoo.fitting import fit
-from fieldzoo.zoo.model import ZooModel
-from fieldzoo.zoo.speed import keep_freed_memory
+from fieldzoo.zoo.model import ZooModel, make_model
 
 TEACHERS = {"birds": "birds/teacher-0", "b0": "birds/b0", "paper": "birds/b0", "esc10": "esc10/trained/fold-1"}
 ABLATIONS = {"knapsack": {"allocation": "uniform"}, "refit": {"refit_samples": 0}, "inner loss": {"inner": False}}
@@ -42,19 +47,21 @@ def clocked(make: Callable[[], nn.Module]) -> Timed:
 class Bench:
     """Each finished run is kept in the work folder, and not repeated."""
 
-    def __init__(self, teacher: ZooModel, train: Path, test: Path | None, work: Path) -> None:
-        self.teacher, self.work, self.method = teacher, work, teacher.info.recipe["compression"]
-        data = split_data(teacher, teacher.info.data | {"root": str(train), "batches_per_epoch": 10_000})
-        self.feed = feed_for(teacher, data)
-        self.batches = self.feed.network_batches(0)
+    def __init__(self, checkpoint: Path, train: Path, test: Path | None, work: Path) -> None:
+        settings = settings_of(checkpoint, train, "data.batches_per_epoch=10000")
+        self.teacher = teacher = fieldzoo.load(checkpoint)
+        self.work, self.method, self.objective = work, settings.compression, make_module(deepcopy(teacher)).objective
+        self.paper_method = settings_of(checkpoint, train, "compression=paper").compression.pruning
+        self.data = data = split_data(teacher, settings.data)
+        self.batches = network_batches(teacher, data.draw, 0)
         self.sample = torch.cat([inputs for inputs, _ in islice(self.batches, 4)])
-        self.test = open_data(teacher.info.data | {"root": str(test)}, deepcopy(teacher.info)) if test else data
+        self.test = open_data(replace(settings.data, root=str(test)), deepcopy(teacher.info)) if test else data
         self.test_items = self.test.items if test else data.validation
         self.records: dict[str, dict] = {}
         self.keep("teacher", lambda: (teacher.network, {}))
 
     def model(self, network: nn.Module) -> ZooModel:
-        return ZooModel(self.teacher.info, self.teacher.frontend, network).eval()
+        return make_model(self.teacher.info, self.teacher.frontend, network).eval()
 
     def score(self, network: nn.Module) -> float:
         return score(self.model(network), self.test, self.test_items).value
@@ -70,12 +77,13 @@ class Bench:
         self.records[name] = json.loads(path.read_text())
         print(name, self.records[name], flush=True)
 
-    def trained(self, network: nn.Module, steps: int, inner: float, lr: float) -> Distillation:
+    def trained(self, network: nn.Module, steps: int, inner: float, lr: float) -> TrainingModule:
         """`inner` is the weight of the inner loss."""
-        training = {"optimizer": self.method["optimizer"] | {"lr": lr}, "prepare": self.feed.prepare}
-        weights, teacher = self.method["weights"] | {"inner": inner}, deepcopy(self.teacher.network)
-        module = Distillation(network, teacher, self.sample, self.teacher.objective(), weights, **training)
-        fit(module, self.feed.loader(1, trainer := {"max_steps": steps}), trainer)
+        weights, teacher = replace(self.method.weights, inner=inner), deepcopy(self.teacher.network)
+        loss = DistillationLoss(network, teacher, self.sample, self.objective, weights)
+        module = make_module(self.model(network), replace(self.method.optimizer, lr=lr), steps, distillation=loss)
+        self.data.seed = 1
+        fit(module, self.data, Trainer(steps, others={"limit_val_batches": 0}), 0)
         return module
 
     def within(self, seconds: float, made: Timed, inner: float, lr: float) -> tuple[nn.Module, dict]:
@@ -94,28 +102,30 @@ class Bench:
         for name, lr in product(candidates, TUNING_RATES):
             module = self.trained(deepcopy(candidates[name][0]), TUNING_STEPS, inner, lr)
             with torch.no_grad():
-                losses[name, lr] = sum(float(module.train().loss(*batch)) for batch in fresh)
+                losses[name, lr] = sum(
+                    float(module.distillation(module.train().model.network, *batch)) for batch in fresh
+                )
         name, lr = min(losses, key=losses.__getitem__)
         network, facts = self.within(seconds, candidates[name], inner, lr)
         return network, facts | {"chosen": name, "lr": lr}
 
     def pruned(self, budget: Budget, **changes: object) -> nn.Module:
-        pruner = Pruner(self.teacher.network, self.sample, Pruning(**self.method["pruning"] | changes))
-        return pruner.prune(budget.limits(pruner.full_work), self.batches, self.teacher.objective())
+        pruner = Pruner(self.teacher.network, self.sample, replace(self.method.pruning, **changes))
+        return pruner.prune(limits_of(budget, pruner.full_work).values(), self.batches, self.objective)
 
     def ours(self, seconds: float, share: float, inner: bool = True, **changes: object) -> tuple[nn.Module, dict]:
         made = clocked(partial(self.pruned, Budget(share), **changes))
-        return self.tuned(seconds, {"ours": made}, inner * self.method["weights"]["inner"])
+        return self.tuned(seconds, {"ours": made}, inner * self.method.weights.inner)
 
     def rival(self, seconds: float, share: float, importance: str) -> tuple[nn.Module, dict]:
-        prune = partial(torch_pruning, self.teacher.network, self.batches, self.teacher.objective(), share, importance)
+        prune = partial(torch_pruning, self.teacher.network, self.batches, self.objective, share, importance)
         allocations = {"uniform": clocked(partial(prune, False)), "isomorphic": clocked(partial(prune, True))}
         return self.tuned(seconds, allocations, 0)
 
     def paper(self, seconds: float, parameters: float) -> tuple[nn.Module, dict]:
-        method = config("compression/paper")["pruning"]
+        method = as_dict(self.paper_method)
         made = clocked(partial(self.pruned, Budget(params=parameters), **method))
-        return self.within(seconds, made, self.method["weights"]["inner"], self.method["optimizer"]["lr"])
+        return self.within(seconds, made, self.method.weights.inner, self.method.optimizer.lr)
 
 
 def main() -> None:
@@ -125,7 +135,7 @@ def main() -> None:
     arguments.add_argument("--ablate", action="store_true", help="also leave out each part of our method in turn")
     options = arguments.parse_args()
     keep_freed_memory()
-    teacher, seconds = fieldzoo.load(options.work / TEACHERS[options.set]), options.seconds
+    teacher, seconds = options.work / TEACHERS[options.set], options.seconds
     is_birds = options.set != "esc10"
     parts = (options.data / "birds/train", options.data / "birds/test") if is_birds else (options.data / "esc10", None)
     bench = Bench(teacher, *parts, options.work / f"pruning-{options.set}")

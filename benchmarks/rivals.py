@@ -9,7 +9,7 @@ import torch_pruning as tp
 from torch import nn
 
 from fieldzoo.compression.tracing import count_macs
-from fieldzoo.zoo.objectives import Objective
+from fieldzoo.training.objectives import Objective
 
 IMPORTANCES = {"magnitude": tp.importance.GroupMagnitudeImportance, "Taylor": tp.importance.GroupTaylorImportance}
 STEPS = 60

@@ -8,16 +8,18 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from common import config, exported, made, metrics_of, parser, report
+from common import exported, made, metrics_of, parser, report, settings_of
 
 import fieldzoo
+from fieldzoo.configs.schema import as_dict
 from fieldzoo.runtime.timing import best_times_ms
+from fieldzoo.settings.composing import compose
 from fieldzoo.workflows.exporting import split_data
 from fieldzoo.workflows.folds import mean_and_spread
 
-CALLNET = ["model.backbone=callnet", "model.network.pooling=frames", "trainer.max_steps=800"]
-BIRDS = config("experiment/bird_sounds")
-CALLNET += [f"optimizer.{name}={value}" for name, value in BIRDS["optimizer"].items()]
+BIRDS = compose("train").settings
+CALLNET = ["model.backbone=callnet", "model.pooling=frames", "trainer.max_steps=800"]
+CALLNET += [f"optimizer.{name}={value}" for name, value in as_dict(BIRDS.optimizer).items()]
 
 
 def summary(result: dict) -> dict[str, float]:
@@ -45,7 +47,7 @@ def esc10(data: Path, work: Path) -> dict:
         "trained": folds(teachers),
         "compressed": summary(mean_and_spread([metrics_of(student)["validation"]["accuracy"] for student in students])),
         "callnet": folds(made(work / "callnet", *callnet)),
-        "callnet, ending unmixed": folds(made(work / "unmixed", *callnet, f"data.unmixed={BIRDS['data']['unmixed']}")),
+        "callnet, ending unmixed": folds(made(work / "unmixed", *callnet, f"data.unmixed={BIRDS.data.unmixed}")),
     }
     # One step is enough to time the paper's network.
     paper = made(
@@ -88,7 +90,7 @@ def hidden_markov(data: Path, trained: Path) -> dict[str, float]:
     accuracies, seconds = [], []
     for fold in sorted(trained.glob("fold-*")):
         model = fieldzoo.load(fold)
-        split, sound = split_data(model, model.info.data | {"root": str(data)}), model.frontend.sound
+        split, sound = split_data(model, settings_of(fold, data).data), model.frontend.sound
         frames = {}
         for item, (clip,) in split.clips.items():
             waveform = torch.from_numpy(clip.read(0, clip.end))[None]

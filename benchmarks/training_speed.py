@@ -7,14 +7,14 @@ import numpy as np
 import timm
 import torch
 import torchaudio
-from common import parser, report
+from common import parser, report, settings_of
 
 import fieldzoo
-from fieldzoo.workflows.building import feed_for
+from fieldzoo.configs.training import Optimizer, Trainer
+from fieldzoo.training import make_module
+from fieldzoo.training.fitting import fit
+from fieldzoo.training.speed import keep_freed_memory
 from fieldzoo.workflows.exporting import split_data
-from fieldzoo.zoo.fitting import fit
-from fieldzoo.zoo.speed import keep_freed_memory
-from fieldzoo.zoo.training import ADAMW, Training
 
 WARM_UP, STEPS = 8, 50
 
@@ -22,7 +22,7 @@ WARM_UP, STEPS = 8, 50
 def main() -> None:
     options = parser(__doc__).parse_args()
     model = fieldzoo.load(options.work / "birds/b0")
-    data = split_data(model, model.info.data | {"root": str(options.data / "birds/train")})
+    data = split_data(model, settings_of(options.work / "birds/b0", options.data / "birds/train").data)
     front = model.info.frontend
     mel = torchaudio.transforms.MelSpectrogram(
         front["sample_rate"],
@@ -47,18 +47,14 @@ def main() -> None:
 
     def ours(steps: int) -> None:
         keep_freed_memory()  # it cannot be undone, so the plain loop goes first
-        feed = feed_for(model, data)
-        trainer = {"max_steps": steps}
-        fit(Training(deepcopy(model.network), model.objective(), ADAMW, feed.prepare), feed.loader(0, trainer), trainer)
+        fit(make_module(deepcopy(model), Optimizer(lr=1e-3), steps), data.train_dataloader(), Trainer(steps), 0)
 
     records = {}
     for loop in (plain, ours):
         loop(WARM_UP)
         started = time.perf_counter()
         loop(STEPS)
-        records[loop.__name__] = {
-            "windows_per_s": STEPS * data.settings["batch_size"] / (time.perf_counter() - started)
-        }
+        records[loop.__name__] = {"windows_per_s": STEPS * data.settings.batch_size / (time.perf_counter() - started)}
     report(options.work / "training_speed.json", records)
 
 

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 import torch
 from hypothesis import settings
-from makers import IMAGE_TRAINING, SOUND_TRAINING, make_boxes, make_tones
+from makers import IMAGE_TRAINING, SOUND_TRAINING, make_boxes, make_tones, write_features
 
 from fieldzoo.cli.main import main
 
@@ -20,6 +20,11 @@ settings.load_profile("quick")
 @pytest.fixture(scope="session", autouse=True)
 def private_cache(tmp_path_factory):
     os.environ["FIELDZOO_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    torch.manual_seed(0)
 
 
 def call(*arguments):
@@ -75,6 +80,13 @@ def sound_exports(sound_model):
 @pytest.fixture(scope="session")
 def onnx_model(sound_exports):
     return sound_exports["onnx"]
+
+
+@pytest.fixture
+def features(tmp_path):
+    """The overrides for a quick training on a table."""
+    table = write_features(tmp_path / "features.csv")
+    return ["experiment=feature_table", f"data.root={table}", "data.features=F0:F1", "trainer.max_steps=16"]
 
 
 @pytest.fixture(scope="session")

@@ -3,6 +3,7 @@
 import csv
 import json
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import av
@@ -10,6 +11,7 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from fieldzoo.datamodules import open_data
+from fieldzoo.settings.composing import compose
 from fieldzoo.workflows.building import describe_input
 
 COMMAND = str(Path(sys.executable).with_name("fieldzoo"))
@@ -114,17 +116,14 @@ def make_boxes(root, count=48):
     return root
 
 
-def compose(*overrides):
-    from hydra import compose, initialize_config_module
-    from omegaconf import OmegaConf
-
-    with initialize_config_module("fieldzoo.configs", version_base="1.3"):
-        return OmegaConf.to_container(compose("training", list(overrides)), resolve=True)
+def settings_for(*overrides, command="run"):
+    return compose(command, *map(str, overrides)).settings
 
 
 def read_data(root, experiment="bird_sounds", **changes):
-    settings = compose(f"experiment={experiment}")
-    return open_data(settings["data"] | {"root": str(root)} | changes, describe_input(settings))
+    settings = settings_for(f"experiment={experiment}")
+    roots = list(map(str, root)) if isinstance(root, list) else str(root)
+    return open_data(replace(settings.data, root=roots, **changes), describe_input(settings))
 
 
 def rows_of(path):
@@ -134,3 +133,36 @@ def rows_of(path):
 
 def metrics_of(folder):
     return json.loads((folder / "metrics.json").read_text(encoding="utf-8"))
+
+
+def photo(colour, seed, size=(80, 60)):
+    """Rough ground with a spot of one colour somewhere on it, or with none."""
+    rng = np.random.default_rng(seed)
+    ground = rng.integers(40, 200, (6, 8, 1)) + rng.integers(0, 30, (6, 8, 3))
+    image = Image.fromarray(ground.astype(np.uint8)).resize(size)
+    if colour:
+        x, y = rng.integers(5, np.subtract(size, 35))
+        ImageDraw.Draw(image).ellipse([x, y, x + 30, y + 30], colour)
+    return image
+
+
+SPOTS = {"rust": "orangered", "Blattflecken é": "blue"}
+
+
+def make_photos(root, count=20, spots=SPOTS, first_seed=0):
+    for offset, (label, colour) in enumerate(spots.items()):
+        (root / label).mkdir(parents=True)
+        for number in range(count):
+            photo(colour, first_seed + 100 * offset + number).save(root / label / f"IMG_{number:04d}.jpg")
+    return root
+
+
+def write_features(path, rows=60, classes="ab", seed=0):
+    """The column F0 tells the classes apart."""
+    rng = np.random.default_rng(seed)
+    lines = [
+        f"team{n % 5},{classes[n % len(classes)]},{rng.normal(6 * (n % len(classes))):.4f},{rng.normal():.4f}"
+        for n in range(rows)
+    ]
+    path.write_text("\n".join(["team,label,F0,F1", *lines]))
+    return path

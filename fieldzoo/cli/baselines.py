@@ -1,26 +1,27 @@
 import json
 from pathlib import Path
-from typing import Any
 
 from fieldzoo.cli.printing import print_table
+from fieldzoo.configs.commands import Training
 from fieldzoo.datamodules import open_data
-from fieldzoo.datamodules.sound.demo import with_generated_data
 from fieldzoo.runtime.errors import FieldzooError
-from fieldzoo.runtime.files import claim, write_whole
+from fieldzoo.runtime.files import check_suffix, check_writable, write_whole
+from fieldzoo.tasks import TASKS
 from fieldzoo.workflows.baselines import estimators, run_baselines
-from fieldzoo.workflows.building import describe_input
+from fieldzoo.workflows.building import describe_input, with_generated_data
 from fieldzoo.workflows.folds import mean_and_spread
 
 
-def run(settings: dict[str, Any]) -> None:
-    if settings["data"]["task"] == "detection":
+def run(settings: Training) -> None:
+    if not TASKS[settings.data.task].baseline_features:
         raise FieldzooError("baselines are for sound and for tables of features")
     candidates, settings = estimators(), with_generated_data(settings)
-    if output := settings["output"] and Path(settings["output"]):
-        claim(output, settings["overwrite"], [Path(settings["data"]["root"] or "")])
-    data = open_data(settings["data"], describe_input(settings))
+    if output := settings.output and Path(settings.output):
+        check_suffix("output", output, ".json")
+        check_writable(output, settings.overwrite, list(map(Path, settings.data.roots)))
+    data = open_data(settings.data, describe_input(settings))
     runs = []
-    for held_out in data.folds().values() if settings["data"]["folds"] else [None]:
+    for held_out in data.folds().values() if settings.data.folds else [None]:
         data.split(held_out)
         if not data.validation:
             raise FieldzooError("baselines need validation data")
@@ -39,4 +40,4 @@ def run(settings: dict[str, Any]) -> None:
     )
     print_table(["classifier", results["svm"]["metric"], "spread", "fit_s"], rows)
     if output:
-        write_whole(output, json.dumps(results, indent=1), settings["overwrite"])
+        write_whole(output, json.dumps(results, indent=1), settings.overwrite)

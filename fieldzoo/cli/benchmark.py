@@ -5,9 +5,10 @@ from typing import Any
 
 import fieldzoo
 from fieldzoo.cli.printing import print_table
+from fieldzoo.configs.commands import Benchmark
 from fieldzoo.runtime.entries import locate
-from fieldzoo.runtime.errors import FieldzooError, check_range
-from fieldzoo.runtime.files import claim, write_whole
+from fieldzoo.runtime.errors import FieldzooError
+from fieldzoo.runtime.files import check_suffix, check_writable, write_whole
 from fieldzoo.runtime.latency_table import measure_probes
 from fieldzoo.runtime.timing import latencies_ms
 
@@ -28,24 +29,21 @@ def _time_model(checkpoint: str, threads: int) -> dict[str, Any]:
         "threads": threads,
         "latency_ms": (latency := latencies_ms({0: model}, 1)[0]),
     }
-    if info.task == "sound" and info.segmenter == "windows":
-        per_second = latency * info.sample_rate / info.hop_samples
-        results |= {"ms_per_audio_second": per_second, "times_real_time": 1000 / per_second}
-    return results
+    return results | model.analysis().speed_figures(latency)
 
 
-def run(settings: dict[str, Any]) -> None:
-    check_range("threads", threads := settings["threads"], 1, 1024, whole=True)
-    source = Path(settings["checkpoint"])
-    if output := settings["output"] and Path(settings["output"]):
-        claim(output, settings["overwrite"], [source])
+def run(settings: Benchmark) -> None:
+    threads, source = settings.threads, Path(checkpoint := str(settings.checkpoint))
+    if output := settings.output and Path(settings.output):
+        check_suffix("output", output, ".json")
+        check_writable(output, settings.overwrite, [source])
     if source.is_dir() and any(source.glob("probe0.*")):
         if not output:
             raise FieldzooError("a folder of probes needs output=FILE.json for its latency table")
         results = measure_probes(source, threads)
         print(f"Timed {len(results['probes'])} probes. Give compress budget.latency_table={output}")
     else:
-        results = _time_model(settings["checkpoint"], threads)
-        print_table(["model", settings["checkpoint"]], results.items())
+        results = _time_model(checkpoint, threads)
+        print_table(["model", checkpoint], results.items())
     if output:
-        write_whole(output, json.dumps(results, indent=1), settings["overwrite"])
+        write_whole(output, json.dumps(results, indent=1), settings.overwrite)

@@ -1,19 +1,14 @@
-from typing import Any
-
-from fieldzoo.cli.inherit import open_model_file, refuse_ddp, refuse_unused, require
 from fieldzoo.cli.printing import print_result
+from fieldzoo.cli.train import refuse_ddp
+from fieldzoo.configs.commands import Training
+from fieldzoo.training.speed import keep_freed_memory
+from fieldzoo.workflows.building import open_model_file
 from fieldzoo.workflows.compressing import compress
-from fieldzoo.zoo.speed import keep_freed_memory
 
 
-def run(settings: dict[str, Any]) -> None:
-    require(settings, "checkpoint", "output")
-    refuse_unused(settings, {"model", "optimizer", "search"}, "it is for train; see compression.* in --help")
+def run(settings: Training) -> None:
     keep_freed_memory()
-    teacher, settings = open_model_file(settings)
-    if "trainer.max_steps" in settings["chosen"]:
-        settings["compression"]["steps"] = settings["trainer"]["max_steps"]
-    if settings["budget"]["max_drop"] is not None:
+    if settings.budget.max_drop is not None:
         refuse_ddp(settings, "budget.max_drop")
-    if metrics := compress(settings, teacher):
-        print_result(metrics, settings["output"])
+    if metrics := compress(settings, open_model_file(settings)):
+        print_result(metrics, str(settings.output))

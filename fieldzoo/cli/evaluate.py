@@ -3,31 +3,32 @@ from pathlib import Path
 from typing import Any
 
 import fieldzoo
-from fieldzoo.cli.inherit import inherited
 from fieldzoo.cli.printing import print_records, with_interval
+from fieldzoo.configs.commands import Evaluate
 from fieldzoo.datamodules import open_data
 from fieldzoo.evaluation import score
 from fieldzoo.runtime.entries import locate
-from fieldzoo.runtime.errors import FieldzooError, some
-from fieldzoo.runtime.files import claim, write_whole
+from fieldzoo.runtime.errors import FieldzooError, truncated_list
+from fieldzoo.runtime.files import check_suffix, check_writable, write_whole
 from fieldzoo.workflows.outputs import set_thresholds
 from fieldzoo.zoo.model import ZooModel
 from fieldzoo.zoo.storage import save_model
 
 
-def run(settings: dict[str, Any]) -> None:
-    model = fieldzoo.load(source := locate(settings["checkpoint"]))
-    for name in ("output", "save_model"):
-        if settings[name]:
-            claim(Path(settings[name]), settings["overwrite"], [source, Path(settings["data"]["root"] or source)])
-    if settings["save_model"] and not isinstance(model, ZooModel):
+def run(settings: Evaluate) -> None:
+    model = fieldzoo.load(source := locate(str(settings.checkpoint)))
+    for name, suffix in {"output": ".json", "save_model": ".safetensors"}.items():
+        if path := getattr(settings, name):
+            check_suffix(name, Path(path), suffix)
+            check_writable(Path(path), settings.overwrite, [source, *map(Path, settings.data.roots)])
+    if settings.save_model and not isinstance(model, ZooModel):
         raise FieldzooError("save_model= needs a model file as checkpoint=, not an export")
     info, knows_its_training = model.info, "train" in model.info.split
-    data = open_data(inherited(settings, info)["data"], info)
+    data = open_data(settings.data, info)
     items, left_out = data.unseen()
     outcome = score(model, data, items)
-    if settings["false_alarms_per_hour"] is not None or settings["save_model"]:
-        set_thresholds(model, outcome, data, settings["false_alarms_per_hour"])
+    if settings.false_alarms_per_hour is not None or settings.save_model:
+        set_thresholds(model, outcome, data, settings.false_alarms_per_hour)
         info.split["validation"] = sorted({*info.split.get("validation", ()), *(item.digest for item in items)})
     tuned_on = set(info.split.get("validation", ()))
     results: dict[str, Any] = outcome.summary(info.thresholds) | {"left_out": left_out, "grouping": data.grouping}
@@ -48,12 +49,12 @@ def run(settings: dict[str, Any]) -> None:
         alarms = with_interval(results, "false_alarms_per_hour", "false_alarms_per_hour_interval")
         print(f"{alarms} in {results['hours']:.2f} hours")
     if results["unmeasured"]:
-        print(f"Unmeasured, for lack of examples: {some(results['unmeasured'], 30)}.")
+        print(f"Unmeasured, for lack of examples: {truncated_list(results['unmeasured'], 30)}.")
     if knows_its_training:
         print(f"Left out {left_out} that the model was trained on, or on a copy of.")
     for caveat in caveats:
         print(caveat)
-    if settings["output"]:
-        write_whole(Path(settings["output"]), json.dumps(results, indent=1, ensure_ascii=False), settings["overwrite"])
-    if settings["save_model"] and isinstance(model, ZooModel):
-        save_model(model, Path(settings["save_model"]), settings["overwrite"])
+    if settings.output:
+        write_whole(Path(settings.output), json.dumps(results, indent=1, ensure_ascii=False), settings.overwrite)
+    if settings.save_model and isinstance(model, ZooModel):
+        save_model(model, Path(settings.save_model), settings.overwrite)

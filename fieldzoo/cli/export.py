@@ -1,35 +1,34 @@
 from pathlib import Path
-from typing import Any
 
-from fieldzoo.cli.inherit import open_model_file
+from fieldzoo.configs.commands import Export
 from fieldzoo.runtime.engines import ENGINES
 from fieldzoo.runtime.entries import ENTRIES, locate
-from fieldzoo.runtime.errors import FieldzooError, check_choice
-from fieldzoo.runtime.files import claim, write_whole
+from fieldzoo.runtime.errors import FieldzooError
+from fieldzoo.runtime.files import check_writable, write_whole
 
 
-def run(settings: dict[str, Any]) -> None:
-    output, precision = Path(settings["output"]), settings["precision"]
+def run(settings: Export) -> None:
+    output, precision = Path(str(settings.output)), settings.precision
     suffix = output.suffix.lower().removeprefix(".")
-    format = suffix if "format" not in settings["chosen"] and suffix in ENGINES else settings["format"]
-    check_choice("format", format, ENGINES)
+    format = settings.format or (suffix if suffix in ENGINES else "onnx")
     if suffix != format:
         raise FieldzooError(f"output={output} must end in .{format}")
-    source = locate(settings["checkpoint"])
-    claim(output, settings["overwrite"], [source])
+    source = locate(str(settings.checkpoint))
+    check_writable(output, settings.overwrite, [source])
     shipped = ENTRIES / f"{source.stem}.{precision}.{format}"
-    if source.parent == ENTRIES and shipped.exists() and settings["data"]["root"] is None:
-        write_whole(output, shipped.read_bytes(), settings["overwrite"])
+    if source.parent == ENTRIES and shipped.exists() and settings.data.root is None:
+        write_whole(output, shipped.read_bytes(), settings.overwrite)
         print(f"Wrote {output}: the entry's own verified export, {shipped.stat().st_size / 1e6:.3f} MB.")
         return
 
     from fieldzoo.export.converter import check_target
+    from fieldzoo.workflows.building import open_model_file
     from fieldzoo.workflows.exporting import export_checked, split_data
 
     check_target(format, precision)
-    model, settings = open_model_file(settings)
-    data = split_data(model, settings["data"]) if settings["data"]["root"] else None
-    facts = export_checked(model, data, output, precision, settings["max_drop"], settings["overwrite"])
+    model = open_model_file(settings)
+    data = split_data(model, settings.data) if settings.data.root else None
+    facts = export_checked(model, data, output, precision, settings.max_drop, settings.overwrite)
     print(f"Wrote {output}: {facts['size_mb']:.3f} MB, {facts['latency_ms']:.3f} ms for one input on one thread.")
     print(f"In float, its scores are within {facts['float_difference']:.1e} of the source's.")
     if (metric := facts.get("metric")) and facts[metric] is not None:

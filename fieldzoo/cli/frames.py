@@ -1,31 +1,30 @@
 import logging
 from pathlib import Path
-from typing import Any
 
-from fieldzoo.runtime.errors import FieldzooError, check_range
-from fieldzoo.runtime.files import atomic, claim, existing, mirrored
-from fieldzoo.runtime.frames import existing_pictures, picture_path
+from fieldzoo.configs.commands import Frames
+from fieldzoo.runtime.errors import FieldzooError
+from fieldzoo.runtime.files import atomic, check_writable, existing, mirrored
 from fieldzoo.runtime.gaps import describe_gaps
+from fieldzoo.runtime.images.frames import existing_pictures, picture_path
+from fieldzoo.runtime.images.video import VideoStream
 from fieldzoo.runtime.inventory import VIDEO, Inventory
-from fieldzoo.runtime.video import VideoStream
 
 log = logging.getLogger(__name__)
 
 
-def run(settings: dict[str, Any]) -> None:
-    check_range("every_s", settings["every_s"], 0.001)
-    account, folder, count = Inventory(existing(settings["input"])), Path(settings["output"]), 0
+def run(settings: Frames) -> None:
+    account, folder, count = Inventory(existing(str(settings.input))), Path(str(settings.output)), 0
     if not (videos := account.take(VIDEO)):
         raise FieldzooError(f"{account.root} holds no video ({', '.join(sorted(VIDEO.suffixes))})")
     for message in account.messages("not video"):
         log.warning(message)
     stems, problems = mirrored(videos, account.root, folder), account.problems
     for path in existing_pictures(stems):
-        claim(path, settings["overwrite"])
+        check_writable(path, settings.overwrite)
     for video, stem in stems.items():
         try:
-            for frame in (frames := VideoStream(video, settings["every_s"])):
-                with atomic(picture_path(stem, frame.number), settings["overwrite"]) as scratch:
+            for frame in (frames := VideoStream(video, settings.every_s)):
+                with atomic(picture_path(stem, frame.number), settings.overwrite) as scratch:
                     frame.image.save(scratch, quality=95)
                 count += 1
             problems |= {video: describe_gaps(frames.gaps)} if frames.gaps else {}

@@ -5,17 +5,17 @@ from fieldzoo.cli.printing import print_table
 from fieldzoo.runtime.entries import ENTRIES, list_models, locate
 from fieldzoo.runtime.errors import check_choice
 from fieldzoo.runtime.metadata import read_model_info
+from fieldzoo.runtime.predictor import Predictor
 
 
 def card_of(name: str) -> dict[str, object]:
     """What we wrote about an entry, with what its file says of itself."""
     written = tomllib.loads((ENTRIES / "cards.toml").read_text(encoding="utf-8"))[name]
     info = read_model_info(locate(name))
-    sound = f"{info.window_samples / max(1, info.sample_rate):.3g} s of sound at {info.sample_rate} Hz"
     return {
         **written,
         "architecture": info.architecture,
-        "input": sound if info.task == "sound" else f"an image, letterboxed to {info.input_shape[-1]} pixels",
+        "input": Predictor.described_by(info).analysis().describe_input(),
         "labels": ", ".join(info.labels),
         "parameters": info.parameters,
         "macs": info.macs,

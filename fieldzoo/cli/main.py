@@ -6,7 +6,7 @@ import os
 import sys
 
 from fieldzoo import __version__
-from fieldzoo.runtime.errors import FieldzooError
+from fieldzoo.runtime.errors import FieldzooError, suggestion
 
 COMMANDS = {
     "run": "train, compress, export and report:  experiment=demo output=DIR",
@@ -26,7 +26,7 @@ USAGE = "\n".join(
     [
         "usage: fieldzoo COMMAND [name=value ...]\n",
         *(f"  {name:<10} {summary}" for name, summary in COMMANDS.items()),
-        "\nMODEL is an entry's name or a file. `fieldzoo COMMAND --help` shows every setting.",
+        "\nMODEL is an entry's name or a file. `fieldzoo COMMAND --help` explains its settings.",
     ]
 )
 
@@ -58,9 +58,10 @@ def dispatch(arguments: list[str]) -> None:
     elif command in COMMANDS:
         from fieldzoo.cli.launch import launch
 
-        launch(command, arguments[1:])
+        launch(command, arguments[1:], COMMANDS[command])
     else:
-        raise FieldzooError(f"'{command}' is not a command: choose from {', '.join(COMMANDS)}")
+        hint = suggestion(command, COMMANDS)
+        raise FieldzooError(f"'{command}' is not a command: choose from {', '.join(COMMANDS)}{hint}")
 
 
 def main() -> None:

@@ -59,8 +59,8 @@ def print_result(metrics: dict[str, Any], folder: str) -> None:
 
 def summarise_sweep(folder: Path) -> None:
     """One table for all jobs, naming the overrides in which they differ."""
-    from fieldzoo.runtime.files import claim
-    from fieldzoo.runtime.tables import write_csv
+    from fieldzoo.runtime.files import check_writable
+    from fieldzoo.runtime.tables.csv_files import write_csv
 
     paths = sorted(folder.glob("[0-9]*/metrics.json"), key=lambda path: (len(path.parent.name), path))
     jobs = {path.parent.name: json.loads(path.read_text(encoding="utf-8")) for path in paths}
@@ -79,5 +79,5 @@ def summarise_sweep(folder: Path) -> None:
         for name, job in jobs.items()
     ]
     print_table(header, rows, text_columns=(0, 1))
-    claim(path := folder / "summary.csv", path.is_file() and path.read_bytes().startswith(b"job,overrides,"))
+    check_writable(path := folder / "summary.csv", path.is_file() and path.read_bytes().startswith(b"job,overrides,"))
     write_csv(path, header, rows)

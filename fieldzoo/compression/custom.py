@@ -9,19 +9,21 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from fieldzoo.compression.budget import Budget
-from fieldzoo.compression.distillation import Distillation
+from fieldzoo.compression.budget import limits_of
+from fieldzoo.compression.distillation.loss import DistillationLoss
 from fieldzoo.compression.equalisation import equalise
-from fieldzoo.compression.pruning import Pruner, Pruning
+from fieldzoo.compression.pruning.pruner import Pruner
 from fieldzoo.compression.tracing import count_macs, count_parameters
+from fieldzoo.configs.compression import Limits, LossWeights, Pruning
+from fieldzoo.configs.training import Optimizer, Trainer
 from fieldzoo.runtime.errors import FieldzooError
-from fieldzoo.runtime.files import claim, existing
+from fieldzoo.runtime.files import check_writable, existing
 from fieldzoo.runtime.metadata import ModelInfo
-from fieldzoo.zoo.fitting import fit
+from fieldzoo.training.fitting import fit
+from fieldzoo.training.module import TrainingModule
+from fieldzoo.training.objectives import Exclusive, Objective
 from fieldzoo.zoo.model import ZooModel
-from fieldzoo.zoo.objectives import Exclusive, Objective
 from fieldzoo.zoo.storage import load_model, save_model
-from fieldzoo.zoo.training import ADAMW
 
 
 @dataclass
@@ -31,7 +33,7 @@ class Compressed:
     info: ModelInfo
 
     def _packed(self, path: str | Path, overwrite: bool) -> ZooModel:
-        claim(Path(path), overwrite)
+        check_writable(Path(path), overwrite)
         return ZooModel(self.info, nn.Sequential(), self.model)
 
     def save(self, path: str | Path, overwrite: bool = False) -> None:
@@ -64,37 +66,39 @@ def compress(
     lr: float = 1e-3,
     objective: Objective | None = None,
     pruning: Pruning | None = None,
-    seed: int = 0,
+    seed: int | None = None,
 ) -> Compressed:
     """Prune a copy of `model` to the budget, refit it, and distil it for `steps` batches.
 
-    `loader` gives inputs, or inputs and targets. The default objective is for class logits.
+    Args:
+        model: A network of convolutions and linear layers. It is not changed.
+        loader: Gives inputs, or inputs and targets, and can be iterated more than once.
+        macs: The MACs to keep: a fraction up to 1, or a count.
+        params: The parameters to keep, likewise.
+        steps: Of distillation. 0 stops after the refit.
+        lr: The distillation's highest learning rate.
+        objective: What the outputs mean. The default is for class logits.
+        pruning: How channels are chosen and removed.
+        seed: By default, the seed that torch was last given.
     """
     if macs is None and params is None:
         raise FieldzooError("give a budget: macs= or params=, as a fraction or a count")
     objective, pruning, batches = objective or Exclusive(), pruning or Pruning(), _endless(loader)
+    seed = torch.initial_seed() if seed is None else seed
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(seed)
         sample = next(batches)[0]
+        info = ModelInfo("custom", type(model).__name__, [], input_shape=list(sample.shape[1:]))
         pruner = Pruner(deepcopy(model).cpu(), sample, pruning)
-        student = pruner.prune(Budget(macs, params).limits(pruner.full_work), batches, objective)
+        student = pruner.prune(limits_of(Limits(macs, params), pruner.full_work).values(), batches, objective)
         if steps:
-            weights = {"task": 1.0, "output": 1.0, "inner": 0.1}
-            module = Distillation(
-                student,
-                pruner.teacher,
-                sample,
-                objective,
-                weights,
-                optimizer=ADAMW | {"name": "muon", "lr": lr},
-                seed=seed,
-            )
-            fit(module, batches, {"max_steps": steps})
+            loss = DistillationLoss(student, pruner.teacher, sample, objective, LossWeights())
+            module = TrainingModule(ZooModel(info, nn.Sequential(), student), Optimizer("muon", lr), steps, False, loss)
+            fit(module, batches, Trainer(steps), seed)
     student = student.to(memory_format=torch.contiguous_format).eval()  # type: ignore[call-overload]
     if pruning.activation == "relu":
         equalise(student, sample)
-    sizes = {"parameters": count_parameters(student), "macs": count_macs(student, sample)}
-    info = ModelInfo("custom", type(model).__name__, [], input_shape=list(sample.shape[1:]), **sizes)  # type: ignore[arg-type]
+    info.parameters, info.macs = count_parameters(student), count_macs(student, sample)
     return Compressed(student, pruner.whole_layers, info)
 
 

@@ -9,9 +9,7 @@ from torch import Tensor, nn
 from torch.utils.hooks import RemovableHandle
 
 from fieldzoo.zoo.model import evaluating
-from fieldzoo.zoo.shape import CONVOLUTIONS, NORMS
-
-WEIGHTED = (*CONVOLUTIONS, nn.Linear)
+from fieldzoo.zoo.shape import NORMS, WEIGHTED
 
 
 @contextmanager

@@ -2,26 +2,22 @@
 
 from typing import Any
 
-from fieldzoo.datamodules.base import Data
-from fieldzoo.datamodules.images.datamodule import ImageData
-from fieldzoo.datamodules.items import GroupingError
-from fieldzoo.datamodules.sound.datamodule import AudioData
-from fieldzoo.datamodules.table import TableData
+from fieldzoo.configs.data import Data
+from fieldzoo.datamodules.base import DataModule
 from fieldzoo.runtime.errors import FieldzooError
 from fieldzoo.runtime.metadata import ModelInfo
+from fieldzoo.tasks import TASKS
 
-DATAMODULES: dict[str, type[Data[Any]]] = {"sound": AudioData, "table": TableData, "detection": ImageData}
+
+def make_datamodule(settings: Data, info: ModelInfo, seed: int | None = None) -> DataModule[Any]:
+    """The task's datamodule, which has read nothing yet."""
+    if settings.task != info.task:
+        raise FieldzooError(f"a {info.task} model cannot use {settings.task or 'any'} data")
+    return TASKS[info.task].load("datamodule")(settings, info, seed)
 
 
-def open_data(settings: dict[str, Any], info: ModelInfo) -> Data[Any]:
-    if settings.get("task") != info.task:
-        raise FieldzooError(f"a {info.task} model cannot use {settings.get('task', 'any')} data")
-    try:
-        return DATAMODULES[info.task](settings, info)
-    except GroupingError:
-        if settings["group"] != info.data.get("group"):
-            raise
-    # The rule came from a model, and was written for the files of another data set.
-    data = DATAMODULES[info.task](settings | {"group": None}, info)
-    data.note(f"The model's data.group={settings['group']} does not fit this data, which is split by {data.grouping}.")
+def open_data(settings: Data, info: ModelInfo, seed: int | None = None) -> DataModule[Any]:
+    """The task's datamodule with all of its items ready, but not yet split."""
+    data = make_datamodule(settings, info, seed)
+    data.load()
     return data

@@ -29,9 +29,14 @@ class Item:
     group: str = ""
     fold: str = ""
     part: str = ""  # train, val or test, where the data set says
+    source: int = 0  # the number of its root
     digest: str = ""  # of its bytes
     original: str = ""  # the same for all that were made from one recording or photo, where there are several
     copies: Collection[str] = ()  # the digests of what has the same content in another form
+
+    @property
+    def name(self) -> str:
+        return self.path.name
 
     def is_among(self, digests: set[str]) -> bool:
         """Itself, or as a copy."""
@@ -76,24 +81,20 @@ def prepare_all(items: Sequence[AnyItem], prepare: Callable[[AnyItem], None]) ->
         raise FieldzooError(f"{len(problems)} of the files cannot be used; move or repair them:{''.join(problems)}")
 
 
-class GroupingError(FieldzooError):
-    """`data.group` does not fit the data."""
-
-
 def group_by_path(items: Sequence[Item], root: Path, rule: int | str) -> str:
     """Group by a folder level (1 is directly below the root) or a pattern in the file name. Return its description."""
     try:
         pattern = None if isinstance(rule, int) else re.compile(rule)
     except re.error as error:
-        raise GroupingError(f"data.group={rule} is neither a column nor a regular expression: {error}") from error
+        raise FieldzooError(f"data.group={rule} is neither a column nor a regular expression: {error}") from error
     for item in items:
         if pattern:
             if not (match := pattern.search(item.path.name)):
-                raise GroupingError(f"data.group={rule} is not a column, and does not match the name {item.path.name}")
+                raise FieldzooError(f"data.group={rule} is not a column, and does not match the name {item.path.name}")
             item.group = match[match.lastindex or 0]
         else:
             folders = item.path.relative_to(root).parts[:-1] if item.path.is_relative_to(root) else ()
             if not 1 <= int(rule) <= len(folders):
-                raise GroupingError(f"data.group={rule}: {item.path} has no folder at that level")
+                raise FieldzooError(f"data.group={rule}: {item.path} has no folder at that level")
             item.group = folders[int(rule) - 1]
     return f"file-name pattern {rule}" if pattern else f"folder level {rule}"

@@ -5,11 +5,10 @@ import unicodedata
 from collections.abc import Iterable
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
 
 from fieldzoo.runtime.errors import FieldzooError
 from fieldzoo.runtime.files import existing
-from fieldzoo.runtime.tables import is_missing, read_text
+from fieldzoo.runtime.tables.csv_files import is_missing, read_text
 
 BACKGROUND_NAMES = {"noise", "background", "silence", "other", "nocall"}
 JOINERS = "\u200c\u200d"  # invisible, but part of the spelling in Persian and in Indic scripts
@@ -56,15 +55,15 @@ def refuse_near_misses(found: Iterable[str], named: list[str]) -> None:
             )
 
 
-def class_list(classes: Any, root: Path) -> Path | None:
+def class_list(classes: list[str] | str | None, roots: list[Path]) -> Path | None:
     """The file that `data.classes` names, which may lie in or beside the data."""
-    if classes is None or isinstance(classes, list):
+    if not isinstance(classes, str):
         return None
-    places = [Path(classes).expanduser(), root / classes, root.parent / classes]
+    places = [Path(classes).expanduser(), *(folder / classes for root in roots for folder in (root, root.parent))]
     return existing(next((place for place in places if place.exists()), classes))
 
 
-def read_classes(classes: Any, root: Path) -> list[str]:
+def read_classes(classes: list[str] | Path | None) -> list[str]:
     """From a list, or from a file with a name on each line."""
-    names = read_text(file).splitlines() if (file := class_list(classes, root)) else classes or []
+    names = read_text(classes).splitlines() if isinstance(classes, Path) else classes or []
     return list(dict.fromkeys(filter(None, map(clean_label, names))))

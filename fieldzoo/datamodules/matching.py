@@ -8,7 +8,7 @@ from itertools import takewhile
 from pathlib import Path, PurePath, PureWindowsPath
 from typing import Any
 
-from fieldzoo.runtime.errors import FieldzooError, some
+from fieldzoo.runtime.errors import FieldzooError, truncated_list
 
 SIBLING_LIKENESS = 0.7  # of folder names such as siteA and siteB
 
@@ -55,13 +55,15 @@ class Finder:
                 reverse=True,
             )
             if ranked[1:] and ranked[0][0] == ranked[1][0]:
-                raise FieldzooError(f"{source}: {name} could be any of {some(file for _, file in ranked)}")
+                raise FieldzooError(f"{source}: {name} could be any of {truncated_list(file for _, file in ranked)}")
             for likeness, file in ranked[:1]:
                 claims[file].append((likeness[0], name))
         for file, rivals in claims.items():
             best = [name for shared, name in rivals if shared == max(rivals)[0]]
             if len({spelled[name].with_suffix("") for name in best}) > 1:
-                raise FieldzooError(f"{source}: {file} could be any of {some(best)}; put it in a folder of that name")
+                raise FieldzooError(
+                    f"{source}: {file} could be any of {truncated_list(best)}; put it in a folder of that name"
+                )
             found |= dict.fromkeys(best, file)
         return found
 

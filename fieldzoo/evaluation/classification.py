@@ -8,9 +8,11 @@ import numpy as np
 import torch
 from torchmetrics.functional.classification import binary_auroc, binary_precision_recall_curve
 
-from fieldzoo.datamodules.base import Data
+from fieldzoo.datamodules.base import DataModule
 from fieldzoo.datamodules.items import Item
 from fieldzoo.evaluation.outcome import MIN_EVENTS, Mistake, Outcome, best_threshold, precision_recall_f1
+from fieldzoo.runtime.analysis import batched
+from fieldzoo.runtime.decisions import names_a_class
 from fieldzoo.runtime.metadata import ModelInfo
 from fieldzoo.runtime.predictor import Predictor
 
@@ -123,7 +125,8 @@ class ClassOutcome(Outcome):
         return curves
 
     def _show(self, unit: int) -> tuple[str, Any]:
-        return f"line {getattr(self.owners[unit], 'line', '')}", None
+        """Where a unit comes from, and its picture."""
+        raise NotImplementedError
 
     def mistakes(self, thresholds: list[float], count: int) -> list[Mistake]:
         predicted, labels = self._predicted(thresholds), np.array(self.info.labels)
@@ -138,6 +141,20 @@ class ClassOutcome(Outcome):
         return found
 
 
-def score_rows(model: Predictor, data: Data[Any], items: list[Any]) -> ClassOutcome:
-    owners, inputs, targets = zip(*data.examples(items), strict=True)
-    return ClassOutcome(model.info, list(owners), model.infer(np.stack(inputs))[0], np.stack(targets))
+class ExampleOutcome(ClassOutcome):
+    """For data in which each item is one input of the model."""
+
+    def __init__(self, model: Predictor, data: DataModule[Any], items: list[Any]) -> None:
+        scores, truth = [], []
+        for batch in batched(data.examples(items), data.settings.batch_size):
+            inputs, targets = data.collate(batch)
+            scores.append(model.infer(inputs.numpy())[0])
+            truth.append(targets.numpy())
+        found = np.concatenate(scores)
+        if model.info.abstains:  # an item for which `predict` would report nothing is a miss
+            found = found * names_a_class(found)[:, None]
+        super().__init__(model.info, items, found, np.concatenate(truth))
+        self._data = data
+
+    def _show(self, unit: int) -> tuple[str, Any]:
+        return self.owners[unit].name, self._data.picture(self.owners[unit])

@@ -8,26 +8,30 @@ import torch
 from PIL import Image
 from torchmetrics.detection import MeanAveragePrecision
 
-from fieldzoo.datamodules.images.datamodule import ImageData
-from fieldzoo.datamodules.images.pictures import Picture
+from fieldzoo.configs.commands import Predict
+from fieldzoo.datamodules.images.detection import DetectionDataModule
+from fieldzoo.datamodules.images.pictures import Picture, boxed_picture
 from fieldzoo.evaluation.outcome import MIN_EVENTS, Mistake, Outcome, best_threshold, precision_recall_f1
-from fieldzoo.runtime.box_results import draw_boxes
-from fieldzoo.runtime.boxes import iou
-from fieldzoo.runtime.images import Frame, Letterbox, read_image
+from fieldzoo.runtime.images.boxes import LOWEST_SCORE, iou
+from fieldzoo.runtime.images.decoding import Frame, Letterbox
+from fieldzoo.runtime.images.detection import DetectionAnalysis
 from fieldzoo.runtime.predictor import Predictor
 
-LOWEST_SCORE = 0.005
 THRESHOLDS = np.arange(0.1, 0.901, 0.01).round(2)
 
 
-def boxed_picture(picture: Picture, found: np.ndarray | None = None) -> Image.Image:
-    """Labelled boxes in green, detections in yellow."""
-    image = read_image(picture.path, 420).image
-    image.thumbnail((420, 420))
-    scale = image.width / picture.size[0]
-    draw_boxes(image, ((np.multiply(box.corners, scale).tolist(), "") for box in picture.boxes), "#19d36b")
-    draw_boxes(image, (((row[2:] * scale).tolist(), f"{row[1]:.2f}") for row in ([] if found is None else found)))
-    return image
+def box_metric(**options: Any) -> MeanAveragePrecision:
+    recalls = np.linspace(0, 1, 101).tolist()  # COCO's; torchmetrics' own are rounded to float32
+    return MeanAveragePrecision(backend="faster_coco_eval", rec_thresholds=recalls, **options)
+
+
+def add_boxes(metric: MeanAveragePrecision, found: np.ndarray, truth: np.ndarray) -> None:
+    """Of one image: rows of class, score and corners, and rows of class and corners."""
+    said, true = (torch.tensor(rows, device=metric.device).float() for rows in (found, truth))
+    metric.update(
+        [{"boxes": said[:, 2:], "scores": said[:, 1], "labels": said[:, 0].long()}],
+        [{"boxes": true[:, 1:], "labels": true[:, 0].long()}],
+    )
 
 
 def _overlaps(found: np.ndarray, truth: np.ndarray) -> np.ndarray:
@@ -48,17 +52,17 @@ class DetectionOutcome(Outcome):
     metric = "ap50_95"
     resamples = 50
 
-    def __init__(self, model: Predictor, data: ImageData, pictures: list[Picture]) -> None:
+    def __init__(self, model: Predictor, data: DetectionDataModule, pictures: list[Picture]) -> None:
         self.labels, self.owners, self._pictures = model.labels, list(pictures), pictures
         self._truth = [data.truth(picture, difficult=False) for picture in pictures]
-        self._found = []
+        self._found, analysis = [], DetectionAnalysis(model, Predict(threshold=LOWEST_SCORE))
         for picture, truth in zip(pictures, self._truth, strict=True):
             # Cut back out of its cached square, the image is letterboxed again to the very same pixels.
             place = Letterbox(picture.size, data.side)
             (left, top), (width, height) = place.corner, place.fitted
             image = Image.fromarray(data.pixels(picture)[top : top + height, left : left + width])
             found, hard = (
-                model.detect(Frame(0, 0, image, picture.size), LOWEST_SCORE),
+                analysis.detect(Frame(0, 0, image, picture.size)),
                 data.truth(picture, difficult=True),
             )
             is_excused = (_overlaps(found, hard) >= 0.5).any(axis=1) & (_matches(found, truth) == 0)
@@ -76,18 +80,9 @@ class DetectionOutcome(Outcome):
 
     def _precision(self, units: Any) -> np.ndarray:
         """[IoU from 0.5 to 0.95, recall from 0 to 1, class]; NaN for a class with no labelled box"""
-        metric = MeanAveragePrecision(
-            backend="faster_coco_eval",
-            rec_thresholds=np.linspace(0, 1, 101).tolist(),  # COCO's; torchmetrics' own are rounded to float32
-            extended_summary=True,
-            sync_on_compute=False,
-        )
+        metric = box_metric(extended_summary=True, sync_on_compute=False)
         for unit in units:
-            found, truth = torch.tensor(self._found[unit]).float(), torch.tensor(self._truth[unit]).float()
-            metric.update(
-                [{"boxes": found[:, 2:], "scores": found[:, 1], "labels": found[:, 0].long()}],
-                [{"boxes": truth[:, 1:], "labels": truth[:, 0].long()}],
-            )
+            add_boxes(metric, self._found[unit], self._truth[unit])
         table = np.full((10, 101, len(self.labels)), np.nan)
         present = self._counts[units].any(axis=0)
         table[..., present] = 0

@@ -10,8 +10,9 @@ from PIL import Image
 
 from fieldzoo.datamodules.items import Item
 from fieldzoo.datamodules.splits import group_numbers
+from fieldzoo.runtime.errors import FieldzooError
 
-DEFAULT_THRESHOLD = 0.5
+NEEDS_TIMED_LABELS = "false_alarms_per_hour needs held-out recordings with Audacity or Raven labels"
 MIN_EVENTS = 5  # fewer cannot choose a threshold
 MIN_GROUPS = 5  # fewer cannot give an interval
 
@@ -41,6 +42,9 @@ class Outcome:
     def choose_thresholds(self) -> list[float | None]:
         """None for a class with too few events."""
         raise NotImplementedError
+
+    def thresholds_for(self, false_alarms_per_hour: float) -> list[float | None]:
+        raise FieldzooError(NEEDS_TIMED_LABELS)
 
     def details(self, thresholds: list[float]) -> dict[str, Any]:
         raise NotImplementedError

@@ -5,28 +5,19 @@ from itertools import groupby
 from typing import Any
 
 import numpy as np
-from PIL import Image, ImageOps
-from scipy.signal import spectrogram
 
 from fieldzoo.datamodules.sound.clips import Clip
-from fieldzoo.datamodules.sound.datamodule import AudioData
+from fieldzoo.datamodules.sound.datamodule import SoundDataModule
+from fieldzoo.datamodules.sound.pictures import spectrogram_picture
 from fieldzoo.datamodules.sound.recording import Recording
 from fieldzoo.evaluation.classification import THRESHOLDS, ClassOutcome
 from fieldzoo.evaluation.outcome import measured
-from fieldzoo.runtime.errors import FieldzooError
-from fieldzoo.runtime.predictor import Predictor, batched
-from fieldzoo.runtime.records import names_a_class
+from fieldzoo.runtime.analysis import batched
+from fieldzoo.runtime.decisions import names_a_class
+from fieldzoo.runtime.predictor import Predictor
+from fieldzoo.runtime.sound.analysis import SoundAnalysis
 
 UNIT_S = 5  # a long annotated recording is scored in stretches of this length, since as a whole it holds everything
-
-
-def spectrogram_picture(clip: Clip, start: int, end: int, rate: int) -> Image.Image:
-    samples = clip.read(start, max(1024, min(end - start, 2 * UNIT_S * rate)))
-    level = 10 * np.log10(spectrogram(samples, window="hann", nperseg=512, noverlap=384)[2][::-1] + 1e-20)
-    level -= 0.8 * np.median(level, axis=1, keepdims=True)  # or rumble would hide faint calls
-    low, high = max(np.percentile(level, 70), level.max() - 60), np.percentile(level, 99.95)
-    grey = Image.fromarray((np.clip((level - low) / (high - low + 1e-6), 0, 1) * 255).astype(np.uint8))
-    return ImageOps.colorize(grey.resize((420, 140)), "#ffffff", "#101040", "#e0803c")
 
 
 class SoundOutcome(ClassOutcome):
@@ -35,13 +26,13 @@ class SoundOutcome(ClassOutcome):
     A clip in which `predict` would report nothing is a miss, whichever class has the best mean.
     """
 
-    def __init__(self, model: Predictor, data: AudioData, recordings: list[Recording]) -> None:
-        info, clips = model.info, data.clips_in(recordings)
+    def __init__(self, model: Predictor, data: SoundDataModule, recordings: list[Recording]) -> None:
+        info, analysis, clips = model.info, SoundAnalysis(model), data.clips_in(recordings)
         pieces = ((clip, piece) for clip in clips for piece in data.segments(clip))
         rows = (
             (clip, row)
             for batch in batched(pieces, 16)
-            for (clip, _), row in zip(batch, model.score_segments([piece for _, piece in batch]), strict=True)
+            for (clip, _), row in zip(batch, analysis.score([piece for _, piece in batch]), strict=True)
         )
         # For each clip, [windows, 2 + classes]: first sample, end sample, scores.
         self._windows = {clip: np.stack([row for _, row in own]) for clip, own in groupby(rows, lambda pair: pair[0])}
@@ -75,7 +66,7 @@ class SoundOutcome(ClassOutcome):
     def thresholds_for(self, false_alarms_per_hour: float) -> list[float | None]:
         """For each class, the lowest threshold from which on its false alarms stay within the rate."""
         if not self._has_events:
-            raise FieldzooError("false_alarms_per_hour needs recordings with Audacity or Raven labels")
+            return super().thresholds_for(false_alarms_per_hour)
         chosen: list[float | None] = []
         for kind in range(len(self.info.labels)):
             lowest = 1.0

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from dataclasses import replace
 from io import StringIO
-from typing import Any
+from typing import Protocol, cast
 
 import numpy as np
 import torch
@@ -17,15 +17,23 @@ from fieldzoo.export.calibration import Calibration, activation_ranges
 from fieldzoo.export.graph import Graph
 from fieldzoo.runtime.engines import ENGINES, no_native_chatter
 from fieldzoo.runtime.errors import FieldzooError, check_choice
+from fieldzoo.tasks import TASKS
 from fieldzoo.zoo.model import ZooModel
 
 NO_CONVERTER = "TFLite needs its converter, which exists for x86-64 Linux and Arm Macs: pip install 'fieldzoo[tflite]'"
-TENSOR_NAMES = {
-    "sound": ["waveform", "probabilities"],
-    "table": ["features", "probabilities"],
-    "detection": ["images", "boxes", "scores"],
-    "custom": ["input"],
-}
+
+
+class Target(Protocol):
+    """The module `to_FORMAT` of each format."""
+
+    def convert(self, graph: Graph, example: torch.Tensor, names: list[str]) -> bytes:
+        """The file in float. `names` are those of its input and outputs."""
+
+    def quantise(self, content: bytes, inputs: np.ndarray, calibrate: Calibration | None) -> bytes:
+        """The file in int8. With nothing to `calibrate` them, activations stay in float."""
+
+    def finish(self, content: bytes, metadata: str) -> bytes:
+        """The file as it is handed around: with our metadata, and without the converter's."""
 
 
 def can_convert(format: str) -> bool:
@@ -64,12 +72,12 @@ class Converter:
     def __init__(self, model: ZooModel, format: str) -> None:
         self.info = model.info
         with _silenced():
-            self._backend: Any = importlib.import_module(f"fieldzoo.export.to_{format}")
+            self._target = cast(Target, importlib.import_module(f"fieldzoo.export.to_{format}"))
             example = torch.zeros(1, *self.info.input_shape)
-            self._float = self._backend.convert(Graph(model), example, TENSOR_NAMES[self.info.task])
+            self._float = self._target.convert(Graph(model), example, list(TASKS[self.info.task].tensor_names))
 
     def _finished(self, content: bytes, precision: str) -> bytes:
-        return self._backend.finish(content, replace(self.info, precision=precision).to_json(for_export=True))
+        return self._target.finish(content, replace(self.info, precision=precision).to_json(for_export=True))
 
     def in_float(self) -> bytes:
         return self._finished(self._float, "fp32")
@@ -77,4 +85,4 @@ class Converter:
     def in_int8(self, inputs: np.ndarray, calibrate: Calibration | None = activation_ranges) -> bytes:
         """With nothing to `calibrate` them, activations stay in float."""
         with _silenced():
-            return self._finished(self._backend.quantise(self._float, inputs, calibrate), "int8")
+            return self._finished(self._target.quantise(self._float, inputs, calibrate), "int8")

@@ -23,19 +23,6 @@ SCORE_TOLERANCE, PIXEL_TOLERANCE = 1e-4, 0.1
 Judge = Callable[[Predictor], Outcome]  # scores a model on validation data
 
 
-def probe_inputs(model: ZooModel) -> np.ndarray:
-    """Inputs that exercise the graph when there is no data: noise, sweeps and silence, or patches of colour."""
-    rng, shape = np.random.default_rng(0), model.info.input_shape
-    if model.info.task == "sound":
-        sweeps = np.sin(rng.uniform(0.1, 1.4, (4, 1)) * np.arange(shape[0]) ** 2 / shape[0])
-        inputs = rng.normal(size=(4, *shape)) * [[0.1], [0.01], [0.003], [0]] + sweeps * [[0], [0.2], [0.02], [0]]
-    elif model.info.task == "detection":
-        inputs = rng.random((2, 3, shape[1] // 16, shape[2] // 16)).repeat(16, axis=2).repeat(16, axis=3)
-    else:
-        inputs = rng.normal(size=(4, *shape))
-    return inputs.astype(np.float32)
-
-
 def _difference(source: ZooModel, exported: Export, inputs: np.ndarray) -> float:
     expected, actual = source.infer(inputs), exported.infer(inputs)
     if [output.shape for output in expected] != [output.shape for output in actual]:
@@ -44,7 +31,7 @@ def _difference(source: ZooModel, exported: Export, inputs: np.ndarray) -> float
     difference = float(np.abs(expected[-1] - actual[-1]).max() / max(1, np.abs(expected[-1]).max()))
     boxes_agree = len(expected) == 1 or np.allclose(expected[0], actual[0], rtol=1e-3, atol=PIXEL_TOLERANCE)
     # Scores near zero would pass any absolute test.
-    faint_scores_agree = source.info.task == "custom" or np.allclose(expected[-1], actual[-1], rtol=0.02, atol=1e-6)
+    faint_scores_agree = not source.labels or np.allclose(expected[-1], actual[-1], rtol=0.02, atol=1e-6)
     if not (difference <= SCORE_TOLERANCE and boxes_agree and faint_scores_agree):
         raise FieldzooError(f"the export disagrees with its source (scores by {difference:.2g}); nothing was written")
     return difference
@@ -76,7 +63,8 @@ def export(
             return Export(scratch)
 
         versions = {"fp32": opened(converter.in_float())}
-        checked = probe_inputs(model) if inputs is None else np.concatenate([probe_inputs(model), inputs[:16]])
+        probes = model.analysis().probe_inputs()
+        checked = probes if inputs is None else np.concatenate([probes, inputs[:16]])
         facts: dict[str, Any] = {"format": format, "precision": precision}
         facts["float_difference"] = _difference(model, versions["fp32"], checked)
         if judge:

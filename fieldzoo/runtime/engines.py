@@ -13,7 +13,7 @@ import numpy as np
 from fieldzoo.runtime.errors import FieldzooError
 from fieldzoo.runtime.metadata import METADATA_KEY, ModelInfo
 from fieldzoo.runtime.predictor import Predictor
-from fieldzoo.runtime.segments import is_flat
+from fieldzoo.runtime.sound.segments import is_flat
 
 
 @contextmanager
@@ -85,6 +85,10 @@ class TfliteEngine:
 ENGINES: dict[str, type[OnnxEngine | TfliteEngine]] = {"onnx": OnnxEngine, "tflite": TfliteEngine}
 
 
+def is_export(path: Path) -> bool:
+    return path.suffix.lower().removeprefix(".") in ENGINES
+
+
 class Export(Predictor):
     """An exported file in its own runtime."""
 
@@ -102,6 +106,6 @@ class Export(Predictor):
 
     def infer(self, inputs: np.ndarray) -> list[np.ndarray]:
         outputs = self._engine(np.ascontiguousarray(inputs, np.float32))
-        if self.info.format_version == 1 and self.info.mutes_flat_input:  # later graphs do this themselves
+        if self.info.mutes_flat_input and not self.info.graph_mutes_flat_input:
             outputs[0][list(map(is_flat, inputs))] = 0
         return outputs

@@ -3,7 +3,7 @@
 from pathlib import Path
 from urllib.parse import unquote
 
-from fieldzoo.runtime.errors import FieldzooError
+from fieldzoo.runtime.errors import FieldzooError, suggestion
 
 ENTRIES = Path(__file__).parents[1] / "zoo" / "entries"
 
@@ -24,7 +24,8 @@ def locate(model: str | Path) -> Path:
     if path.is_dir():
         path /= "model.safetensors"
     if not path.is_file():
-        raise FieldzooError(f"{path} is neither a file nor a zoo entry ({', '.join(list_models())})")
+        hint = suggestion(name, list_models())
+        raise FieldzooError(f"{path} is neither a file nor a zoo entry ({', '.join(list_models())}){hint}")
     return path
 
 

@@ -18,7 +18,7 @@ def existing(path: str | Path) -> Path:
     return path
 
 
-def claim(path: Path, overwrite: bool, inputs: Collection[Path] = ()) -> None:
+def check_writable(path: Path, overwrite: bool, inputs: Collection[Path] = ()) -> None:
     """Refuse, before any work is done, to replace an input or an earlier result."""
     if not os.path.lexists(path):
         return
@@ -26,6 +26,12 @@ def claim(path: Path, overwrite: bool, inputs: Collection[Path] = ()) -> None:
         raise FieldzooError(f"{path} is an input of this command: choose another output")
     if not overwrite:
         raise FieldzooError(f"{path} already exists: choose another output, or add overwrite=true")
+
+
+def check_suffix(name: str, path: Path, *suffixes: str) -> None:
+    """Refuse a file name that promises another format than is written. It may have no suffix, as `site.2024`."""
+    if path.suffix[1:2].isalpha() and path.suffix.lower() not in suffixes:
+        raise FieldzooError(f"{name}={path} must end in {' or '.join(suffixes)}, since that is what is written")
 
 
 @contextmanager
@@ -42,7 +48,7 @@ def atomic(path: Path, overwrite: bool = True, durable: bool = True) -> Iterator
         if durable:
             with (scratch / path.name).open("rb+") as file:
                 os.fsync(file.fileno())
-        claim(path, overwrite)
+        check_writable(path, overwrite)
         (scratch / path.name).replace(path)
     except OSError as error:
         raise FieldzooError(f"cannot write {path}: {error.strerror or error}") from error

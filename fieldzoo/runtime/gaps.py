@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from fieldzoo.runtime.errors import some
+from fieldzoo.runtime.errors import truncated_list
 
 
 class Gap(NamedTuple):
@@ -13,4 +13,4 @@ class Gap(NamedTuple):
 
 def describe_gaps(gaps: Iterable[Sequence[float | None]]) -> str:
     spans = [f"{start:.3f} to {'the end' if end is None else f'{end:.3f} s'}" for start, end in gaps]
-    return f"damaged or cut short: nothing could be decoded from {some(spans, 4)}" if spans else ""
+    return f"damaged or cut short: nothing could be decoded from {truncated_list(spans, 4)}" if spans else ""

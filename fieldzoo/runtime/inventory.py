@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from fieldzoo.runtime.errors import FieldzooError, some
+from fieldzoo.runtime.errors import FieldzooError, truncated_list
 
 SYSTEM_NAMES = {"__MACOSX", "$RECYCLE.BIN", "System Volume Information", "@eaDir", "Thumbs.db", "desktop.ini"}
 AUDIO_SUFFIXES = {".wav", ".flac", ".ogg", ".oga", ".opus", ".mp3", ".m4a", ".aac", ".aif", ".aiff", ".w64"}
@@ -26,7 +26,7 @@ def _is_sound(path: Path) -> bool:
 
 
 def _is_image(path: Path) -> bool:
-    from fieldzoo.runtime.images import is_image
+    from fieldzoo.runtime.images.decoding import is_image
 
     return is_image(path)
 
@@ -75,6 +75,10 @@ class Inventory:
             self.files = [root]
         else:
             raise FieldzooError(f"{root} is not an ordinary file; for a stream of sound, use input=-")
+
+    @property
+    def folder(self) -> Path:
+        return self.root if self.is_folder else self.root.parent
 
     def _walk(self) -> None:
         folders, visited = deque([self.root]), set()
@@ -137,7 +141,7 @@ class Inventory:
 
     def messages(self, otherwise: str) -> list[str]:
         return [
-            f"{len(paths)} left out ({reason}): {some(map(self.name_of, paths))}."
+            f"{len(paths)} left out ({reason}): {truncated_list(map(self.name_of, paths))}."
             for reason, paths in self.left_out(otherwise).items()
         ]
 

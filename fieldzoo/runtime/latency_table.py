@@ -9,7 +9,7 @@ from fieldzoo.runtime.engines import ENGINES, Export
 from fieldzoo.runtime.errors import FieldzooError
 from fieldzoo.runtime.files import existing
 from fieldzoo.runtime.inventory import Inventory
-from fieldzoo.runtime.tables import read_text
+from fieldzoo.runtime.tables.csv_files import read_text
 from fieldzoo.runtime.timing import latencies_ms
 
 

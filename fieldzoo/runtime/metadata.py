@@ -5,7 +5,9 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from fieldzoo.runtime.errors import FieldzooError
+from fieldzoo.runtime.errors import FieldzooError, check_choice
+from fieldzoo.runtime.migration import migrated
+from fieldzoo.tasks import TASKS
 
 FORMAT_VERSION = 2
 METADATA_KEY = "fieldzoo"
@@ -15,7 +17,7 @@ MODEL_FILE_ONLY = ("network", "shape", "recipe", "split", "provenance")
 
 @dataclass
 class ModelInfo:
-    task: str  # sound, table, detection, or custom for a user's own module
+    task: str  # a key of `fieldzoo.tasks.TASKS`
     architecture: str
     labels: list[str]
     thresholds: list[float] = field(default_factory=list)
@@ -39,7 +41,7 @@ class ModelInfo:
     recipe: dict[str, Any] = field(default_factory=dict)
     split: dict[str, list[str]] = field(default_factory=dict)
     provenance: dict[str, Any] = field(default_factory=dict)
-    format_version: int = FORMAT_VERSION
+    graph_mutes_flat_input: bool = True  # otherwise the runtime must do it for an export
 
     @property
     def scores_frames(self) -> bool:
@@ -52,12 +54,18 @@ class ModelInfo:
         return self.has_background and not self.multilabel
 
     @property
+    def default_threshold(self) -> float:
+        """Where classes exclude each other, the best one counts whatever its score."""
+        return 0.5 if self.multilabel else 0.0
+
+    @property
     def mutes_flat_input(self) -> bool:
         """A flat signal holds no call, but its blank spectrum can set a network off."""
-        return self.task == "sound" and (self.multilabel or self.has_background)
+        return bool(self.window_samples) and (self.multilabel or self.has_background)
 
     def to_json(self, for_export: bool = False) -> str:
         values = asdict(self) | {"format_version": FORMAT_VERSION}
+        del values["graph_mutes_flat_input"]
         return json.dumps({k: v for k, v in values.items() if not (for_export and k in MODEL_FILE_ONLY)})
 
     @classmethod
@@ -68,7 +76,8 @@ class ModelInfo:
             values = json.loads(text)
             if (version := values["format_version"]) > FORMAT_VERSION:
                 raise FieldzooError(f"{path} has the newer format version {version}: upgrade fieldzoo")
-            return cls(**values)
+            check_choice(f"{path}: task", values["task"], TASKS)
+            return cls(**migrated(values))
         except (ValueError, TypeError, KeyError) as error:
             raise FieldzooError(f"{path} has damaged metadata: {error}") from error
 

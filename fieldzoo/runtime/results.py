@@ -5,43 +5,55 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from fieldzoo.runtime.analysis import Analysis, empty_summary
 from fieldzoo.runtime.errors import FieldzooError
-from fieldzoo.runtime.files import claim
+from fieldzoo.runtime.files import check_suffix, check_writable
 from fieldzoo.runtime.journal import Journal
-from fieldzoo.runtime.metadata import ModelInfo
-from fieldzoo.runtime.records import RowRecord, row_records
-from fieldzoo.runtime.survey import empty_summary
-from fieldzoo.runtime.tables import write_csv
+from fieldzoo.runtime.tables.csv_files import write_csv
 
 Writers = dict[Path, Callable[[Path], None]]
 
 
 @dataclass
 class Results:
-    info: ModelInfo
+    """By default, the analysis's records as one CSV file."""
+
+    analysis: Analysis
     root: Path
     files: list[Path]
     unopened: dict[Path, str]  # further inputs, with what keeps each from being read
     output: Path
-    threshold: float | None
     journal: Journal = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.info, self.settings = self.analysis.info, self.analysis.settings
+
+    def check_output_name(self) -> None:
+        check_suffix("output", self.output, ".csv", ".txt")
+
+    def records(self, file: Path) -> Iterable[Any]:
+        return self.analysis.records(str(file), self.journal.blocks(file))
+
+    def write_records(self, path: Path) -> None:
+        write_csv(path, self.analysis.columns, (record for file in self.files for record in self.records(file)))
 
     def writers(self) -> Writers:
         """Each file to be written, with what writes it. The main result comes last."""
-        raise NotImplementedError
+        return {self.output: self.write_records}
 
     def at_risk(self) -> Iterable[Path]:
         """Every path that may be written."""
         return reversed(self.writers())
 
-    def claim(self, overwrite: bool, checkpoint: Path, journal: Journal | None) -> None:
+    def check_writable(self, overwrite: bool, checkpoint: Path, journal: Journal | None) -> None:
         """Only what the run of this `journal` wrote itself is replaced without `overwrite`."""
         inputs = {path.resolve() for path in (*self.files, checkpoint)}
         for path in self.at_risk():
             if path.is_dir():
                 raise FieldzooError(f"{path} is a folder, and the output must be a file")
             is_own = journal is not None and journal.has_written(path)
-            claim(path, overwrite or is_own, [path] if path.exists() and path.resolve() in inputs else [])
+            check_writable(path, overwrite or is_own, [path] if path.exists() and path.resolve() in inputs else [])
+        self.check_output_name()
 
     def write(self, journal: Journal) -> None:
         self.journal = journal
@@ -69,14 +81,3 @@ class Results:
             return [str(file), *figures(file), summary["problem"], " ".join(gaps)]
 
         write_csv(path, ["file", *header, "problem", "gaps_s"], map(row, self.inputs()))
-
-
-class RowResults(Results):
-    def writers(self) -> Writers:
-        rows = (
-            record
-            for file in self.files
-            for block in self.journal.blocks(file)
-            for record in row_records(str(file), block, self.info, self.threshold)
-        )
-        return {self.output: lambda path: write_csv(path, RowRecord._fields, rows)}

@@ -1,1 +1,1 @@
-"""What the commands that train do, given their settings as plain dictionaries."""
+"""What the commands do, given their settings."""

@@ -6,13 +6,14 @@ from typing import Any
 import numpy as np
 import torch
 
-from fieldzoo.datamodules.base import Data
-from fieldzoo.datamodules.sound.datamodule import AudioData
+from fieldzoo.datamodules.base import DataModule
+from fieldzoo.datamodules.batches import CachedFeatures
 from fieldzoo.evaluation import score
 from fieldzoo.evaluation.outcome import measured
 from fieldzoo.runtime.errors import import_extra
-from fieldzoo.runtime.predictor import Predictor, batched
-from fieldzoo.zoo.features import Scale, Statistics
+from fieldzoo.runtime.predictor import Predictor
+from fieldzoo.tasks import TASKS
+from fieldzoo.zoo.frontends.features import Scale
 
 
 def estimators() -> dict[str, Any]:
@@ -30,21 +31,14 @@ def estimators() -> dict[str, Any]:
 class Baseline(Predictor):
     """A scikit-learn estimator over the same segments as a network, so that the same code evaluates it."""
 
-    def __init__(self, data: Data[Any]) -> None:
+    def __init__(self, data: DataModule[Any]) -> None:
         self.info = data.info
-        self._extract: torch.nn.Module = torch.nn.Identity()
-        if isinstance(data, AudioData):
-            spectrum = {name: self.info.frontend[name] for name in ("sample_rate", "n_fft", "hop", "f_min", "f_max")}
-            self._extract = Statistics(
-                ["energy", "spectral", "mfcc"], mfccs=20, denoise=0, lags=[1], mels=40, **spectrum
-            )
-        features, targets = [], []
-        for batch in batched(data.examples(data.training), 32):
-            features.append(self._extract(torch.from_numpy(np.stack([inputs for _, inputs, _ in batch]))))
-            targets += [target for _, _, target in batch]
-        self._targets = np.stack(targets).astype(int)
-        self._scale = Scale.fitted(torch.cat(features), torch.tensor(self._targets), "standard", None)
-        self._features = self._scale(torch.cat(features)).numpy()
+        self._extract = TASKS[self.info.task].load("baseline_features")(self.info)
+        cached = CachedFeatures.of(data.training_examples(), self._extract, 1)
+        cached = cached.where([owner is not None for owner in cached.owners])  # recorded examples only
+        self._targets = cached.targets.numpy().astype(int)
+        self._scale = Scale.fitted(cached.features, torch.tensor(self._targets), "standard", None)
+        self._features = self._scale(cached.features).numpy()
 
     def fit(self, estimator: Any) -> None:
         from sklearn.multiclass import OneVsRestClassifier
@@ -74,7 +68,7 @@ class Baseline(Predictor):
         return [scores]
 
 
-def run_baselines(data: Data[Any], candidates: dict[str, Any]) -> dict[str, dict[str, Any]]:
+def run_baselines(data: DataModule[Any], candidates: dict[str, Any]) -> dict[str, dict[str, Any]]:
     """On the data's present split."""
     baseline, results = Baseline(data), {}
     for name, estimator in candidates.items():

@@ -12,64 +12,66 @@ from typing import Any
 import torch
 from torch import nn
 
-from fieldzoo.compression.budget import Budget
-from fieldzoo.compression.cost import Limit
-from fieldzoo.compression.distillation import Distillation
+from fieldzoo.compression.budget import limits_of
+from fieldzoo.compression.distillation.ensemble import open_ensemble
+from fieldzoo.compression.distillation.loss import DistillationLoss
 from fieldzoo.compression.equalisation import equalise
-from fieldzoo.compression.pruning import Pruner, Pruning
+from fieldzoo.compression.pruning.cost import Limit
+from fieldzoo.compression.pruning.pruner import Pruner
 from fieldzoo.compression.tracing import is_dense
-from fieldzoo.datamodules import open_data
-from fieldzoo.datamodules.base import Batch
-from fieldzoo.datamodules.sound.datamodule import AudioData
+from fieldzoo.configs.commands import Training
+from fieldzoo.configs.compression import Budget
+from fieldzoo.datamodules import make_datamodule
+from fieldzoo.datamodules.batches import Batch
 from fieldzoo.evaluation import score
 from fieldzoo.evaluation.outcome import measured
-from fieldzoo.runtime.errors import FieldzooError, check_range
+from fieldzoo.runtime.errors import FieldzooError
 from fieldzoo.runtime.files import write_whole
 from fieldzoo.runtime.latency_table import measure_probes, read_latency_table
 from fieldzoo.runtime.metadata import read_model_info
 from fieldzoo.runtime.timing import latencies_ms
-from fieldzoo.workflows.building import feed_for
-from fieldzoo.workflows.ensemble import open_ensemble
+from fieldzoo.training import make_module
+from fieldzoo.training.fitting import Workspace, fit, is_main_process
+from fieldzoo.training.transform import network_batches
+from fieldzoo.workflows.building import cache_features_for, checkpoint_files
 from fieldzoo.workflows.outputs import finish, open_workspace, write_metrics
-from fieldzoo.workflows.ownership import MODEL, PRUNED, REPORT, owned_folder
+from fieldzoo.workflows.ownership import MODEL, PRUNED, REPORT, owned_folder, write_config
 from fieldzoo.workflows.probes import measure_student, write_probes
-from fieldzoo.workflows.training import seed_everything, validator
-from fieldzoo.zoo.fitting import Workspace, fit, is_main_process
-from fieldzoo.zoo.model import ZooModel
+from fieldzoo.zoo.model import ZooModel, make_model
 from fieldzoo.zoo.storage import load_model, save_model
 
 LATENCY_TOLERANCE = 0.06
 RANK_PATIENCE_S = 3600
 
 
-def pruner_for(teacher: ZooModel, settings: dict[str, Any]) -> Pruner:
+def pruner_for(teacher: ZooModel, settings: Training) -> Pruner:
     with torch.no_grad():
         example = teacher.frontend(torch.rand(1, *teacher.info.input_shape, generator=torch.Generator()))
-    return Pruner(teacher.network, example, Pruning(**settings["compression"]["pruning"]))
+    return Pruner(teacher.network, example, settings.compression.pruning)
 
 
-def budget_of(settings: dict[str, Any]) -> Budget:
-    given = {name: value for name, value in settings["budget"].items() if value is not None and name != "latency_table"}
-    return Budget(**(given or settings["compression"]["default_budget"]))
+def check_budget(settings: Training) -> None:
+    if settings.budget.max_drop is not None and settings.budget.is_set:
+        raise FieldzooError("budget.max_drop cannot be combined with another budget")
+    if settings.budget.max_drop is None and not settings.limits.is_set:
+        raise FieldzooError("give a budget, such as budget.macs=0.5")
 
 
 def _prune(
-    teacher: ZooModel, pruner: Pruner, batches: Iterator[Batch], settings: dict[str, Any]
+    teacher: ZooModel, pruner: Pruner, batches: Iterator[Batch], settings: Training
 ) -> tuple[nn.Module, dict[str, float]]:
     """Return the student, and its measured size and speed if the budget was in those terms."""
-    budget, objective = budget_of(settings), teacher.objective()
+    budget, objective = settings.limits, make_module(deepcopy(teacher)).objective
     if not budget.needs_measuring:
-        return pruner.prune(budget.limits(pruner.full_work), batches, objective), {}
+        return pruner.prune(limits_of(budget, pruner.full_work).values(), batches, objective), {}
     with tempfile.TemporaryDirectory() as folder:
         reference = None
-        if settings["budget"]["latency_table"]:
-            table = read_latency_table(settings["budget"]["latency_table"])
+        if settings.budget.latency_table:
+            table = read_latency_table(settings.budget.latency_table)
         else:
-            write_probes(teacher, pruner, Path(folder), settings["format"], settings["precision"])
-            table, reference = measure_probes(Path(folder)), Path(folder, f"probe0.{settings['format']}")
-        limits = {
-            limit.name.split("=")[0].removeprefix("budget."): limit for limit in budget.limits(pruner.full_work, table)
-        }
+            write_probes(teacher, pruner, Path(folder), format := settings.format or "onnx", settings.precision)
+            table, reference = measure_probes(Path(folder)), Path(folder, f"probe0.{format}")
+        limits = limits_of(budget, pruner.full_work, table)
         # The fitted prices are good to several percent. Measuring the result, and pruning again, closes the gap.
         for attempt in range(4):
             student = pruner.prune(list(limits.values()), batches, objective)
@@ -109,40 +111,45 @@ def _channels(teacher: nn.Module, student: nn.Module) -> list[tuple[str, int, in
     return [(name, len(layer.weight), kept.get(name, 0)) for name, layer in teacher.named_modules() if is_dense(layer)]  # type: ignore[arg-type]
 
 
-def compress(settings: dict[str, Any], teacher: ZooModel) -> dict[str, Any] | None:
+def compress(settings: Training, teacher: ZooModel) -> dict[str, Any] | None:
     """Return the metrics, on the main process."""
-    ensemble = open_ensemble(settings["ensemble"], teacher)
-    with owned_folder(settings, [Path(settings["checkpoint"]), *ensemble]) as folder:
-        if settings["budget"]["max_drop"] is not None:
-            return _smallest_within_drop(settings, teacher, folder)
+    check_budget(settings)
+    ensemble = open_ensemble(settings.ensemble, teacher)
+    with owned_folder(settings, [*checkpoint_files(settings), *ensemble]) as folder:
+        if settings.budget.max_drop is not None:
+            return _smallest_within_drop(settings, teacher, folder, settings.budget.max_drop)
         return _compress(settings, teacher, ensemble, folder)
 
 
 def _compress(
-    settings: dict[str, Any], teacher: ZooModel, ensemble: dict[Path, ZooModel], folder: Path
+    settings: Training, teacher: ZooModel, ensemble: dict[Path, ZooModel], folder: Path
 ) -> dict[str, Any] | None:
-    started, method, seed = time.monotonic(), settings["compression"], settings["seed"]
-    seed_everything(seed)
-    check_range("compression.steps", method["steps"], 0, whole=True)
+    started, method, seed = time.monotonic(), settings.compression, settings.seed
+    torch.manual_seed(seed)
     pruner = pruner_for(teacher, settings)
-    pruner.refuse_impossible(budget_of(settings).limits(pruner.full_work))
+    pruner.refuse_impossible(limits_of(settings.limits, pruner.full_work).values())
     info = deepcopy(teacher.info)
-    info.recipe["false_alarms_per_hour"] = settings["false_alarms_per_hour"]
-    data = open_data(settings["data"], info)
-    data.split()
-    data.record_split()
-    if isinstance(data, AudioData) and settings["data"]["unlabelled"]:
-        if method["pruning"]["true_labels"]:
-            raise FieldzooError("data.unlabelled cannot be used with importance from true labels")
-        data.add_unlabelled(settings["data"]["unlabelled"])
-    decisive = {name: settings[name] for name in ("budget", "compression", "seed")}
-    decisive["ensemble"] = [member.info.provenance for member in ensemble.values()]
-    decisive |= {"data": [info.data, info.split, data.truth_digest()], "checkpoint": teacher.info.provenance}
-    workspace, finished = open_workspace(folder, settings, thresholds=settings["false_alarms_per_hour"], **decisive)
+    info.recipe["false_alarms_per_hour"] = settings.false_alarms_per_hour
+    data = make_datamodule(settings.data, info, seed + 1)
+    data.setup()
+    if (has_unlabelled := data.add_unlabelled()) and method.pruning.true_labels:
+        raise FieldzooError("data.unlabelled cannot be used with importance from true labels")
+    workspace, finished = open_workspace(
+        folder,
+        settings,
+        budget=settings.budget,
+        compression=method,
+        seed=seed,
+        ensemble=[member.info.provenance for member in ensemble.values()],
+        data=[info.data, info.split, data.truth_digest()],
+        checkpoint=teacher.info.provenance,
+        thresholds=settings.false_alarms_per_hour,
+    )
     if finished:
         return finished
-    feed = feed_for(teacher, data)
-    batches = feed.network_batches(seed)
+    if not has_unlabelled:
+        cache_features_for(teacher, data)
+    batches = network_batches(make_model(info, teacher.frontend, teacher.network), data.draw_for_training, seed)
     sample = torch.cat([next(batches)[0] for _ in range(4)])
     if not is_main_process():
         pruned = _pruned_by_main_process(folder / PRUNED, workspace)
@@ -151,29 +158,29 @@ def _compress(
         workspace.check_settings(pruned.info.provenance["settings"])
     else:
         network, readings = _prune(teacher, pruner, batches, settings)
-        pruned = ZooModel(
+        pruned = make_model(
             replace(info, provenance={"settings": workspace.settings}, metrics=readings), teacher.frontend, network
         )
         save_model(pruned, folder / PRUNED)
-    student = ZooModel(info, teacher.frontend, pruned.network)
-    validate = validator(student, data)
-    facts: dict[str, Any] = {
-        "after_pruning": measured(validate()) if validate else None,
-        "budget_measured": pruned.info.metrics,
-    }
-    if method["steps"]:
-        optimizer = {"optimizer": method["optimizer"], "prepare": feed.prepare, "validate": validate, "seed": seed}
+    write_config(folder, settings)
+    student = make_model(info, teacher.frontend, pruned.network)
+
+    def validated(model: ZooModel) -> float | None:
+        return measured(score(model, data, data.validation).value) if data.validation else None
+
+    facts: dict[str, Any] = {"after_pruning": validated(student), "budget_measured": pruned.info.metrics}
+    if method.steps:
+        module = make_module(student, method.optimizer, method.steps)
         others = [member.network for member in ensemble.values()]
-        module = Distillation(
-            student.network, pruner.teacher, sample, student.objective(), method["weights"], others, **optimizer
+        module.distillation = DistillationLoss(
+            student.network, pruner.teacher, sample, module.objective, method.weights, others
         )
-        trainer = settings["trainer"] | {"max_steps": method["steps"]}
-        fit(module, feed.loader(seed + 1, trainer), trainer, workspace)
+        fit(module, data, replace(settings.trainer, max_steps=method.steps, max_epochs=-1), seed, workspace)
         facts["history"] = module.history
     if not is_main_process():
         return None
     student.eval()
-    if method["pruning"]["activation"] == "relu":
+    if method.pruning.activation == "relu":
         equalise(student.network, sample)
     teacher.cpu()
     latencies = latencies_ms({"before": teacher, "after": student}, 0.3)
@@ -182,35 +189,29 @@ def _compress(
         "macs": teacher.info.macs,
         "torch_latency_ms": latencies["before"],
     }
-    facts["before"]["value"] = measured(score(teacher, data, data.validation).value) if data.validation else None
+    facts["before"]["value"] = validated(teacher)
     facts |= {"torch_latency_ms": latencies["after"], "channels": _channels(teacher.network, student.network)}
     return finish(
-        student, data, workspace, settings["command"], facts | {"seconds": round(time.monotonic() - started, 1)}
+        student, data, workspace, settings.origin.command, facts | {"seconds": round(time.monotonic() - started, 1)}
     )
 
 
-def _smallest_within_drop(settings: dict[str, Any], teacher: ZooModel, folder: Path) -> dict[str, Any]:
-    """Bisect the share of the MACs, on a log scale. Each trial is a whole compression in a folder of its own."""
-    check_range("budget.max_drop", max_drop := settings["budget"]["max_drop"], 0, 1)
-    if any(value is not None for name, value in settings["budget"].items() if name != "max_drop"):
-        raise FieldzooError("budget.max_drop cannot be combined with another budget")
+def _smallest_within_drop(settings: Training, teacher: ZooModel, folder: Path, max_drop: float) -> dict[str, Any]:
+    """Bisect the fraction of the MACs, on a log scale. Each trial is a whole compression in a folder of its own."""
     pruner = pruner_for(teacher, settings)
-    prices = Budget(macs=1).limits(pruner.full_work)[0].prices
+    prices = limits_of(Budget(macs=1), pruner.full_work)["macs"].prices
     low, high = max(0.01, 1.05 * (prices @ pruner.least_work) / (prices @ pruner.full_work)), 1.0
     trials, best = [], None
-    for _ in range(settings["compression"]["trials"]):
+    for _ in range(settings.compression.trials):
         share = round(math.sqrt(low * high), 4)
-        own = {
-            "budget": settings["budget"] | {"max_drop": None, "macs": share},
-            "output": str(folder / "trials" / str(share)),
-        }
-        metrics = compress(settings | own, teacher)
+        trial = folder / "trials" / str(share)
+        metrics = compress(replace(settings, budget=Budget(macs=share), output=str(trial)), teacher)
         if not metrics or metrics["before"]["value"] is None:
             raise FieldzooError("budget.max_drop needs enough validation data to measure the loss")
         drop = metrics["before"]["value"] - metrics["validation"][metrics["validation"]["metric"]]
         trials.append({"macs": share, "drop": drop})
         if drop <= max_drop + 1e-9:
-            high, best = share, (Path(own["output"]), metrics)
+            high, best = share, (trial, metrics)
         else:
             low = share
     if best is None:
@@ -220,6 +221,7 @@ def _smallest_within_drop(settings: dict[str, Any], teacher: ZooModel, folder: P
     source, metrics = best
     metrics |= {"trials": trials, "used_for_tuning": True}
     write_whole(folder / MODEL, (source / MODEL).read_bytes())
+    write_config(folder, settings)
     write_metrics(folder, metrics)
     write_whole(folder / REPORT, (source / REPORT).read_bytes())
     return metrics

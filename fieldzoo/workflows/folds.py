@@ -2,16 +2,18 @@
 
 import statistics
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from fieldzoo.configs.commands import Training
 from fieldzoo.datamodules import open_data
 from fieldzoo.evaluation.outcome import precision_recall_f1
 from fieldzoo.report import write_report
 from fieldzoo.runtime.errors import FieldzooError
 from fieldzoo.workflows.building import describe_input
 from fieldzoo.workflows.outputs import write_metrics
-from fieldzoo.workflows.ownership import REPORT, owned_folder
+from fieldzoo.workflows.ownership import REPORT, owned_folder, write_config
 from fieldzoo.zoo.model import ZooModel
 
 
@@ -25,18 +27,19 @@ def mean_and_spread(values: list[float | None]) -> dict[str, Any]:
     }
 
 
-def cross_validate(settings: dict[str, Any], source: ZooModel | None, run: Callable[..., Any]) -> dict[str, Any]:
+def cross_validate(settings: Training, source: ZooModel | None, run: Callable[..., Any]) -> dict[str, Any]:
     """Call `run` with each fold held out, in a folder of its own."""
     with owned_folder(settings) as folder:
         return _cross_validate(settings, source, run, folder)
 
 
 def _cross_validate(
-    settings: dict[str, Any], source: ZooModel | None, run: Callable[..., Any], folder: Path
+    settings: Training, source: ZooModel | None, run: Callable[..., Any], folder: Path
 ) -> dict[str, Any]:
-    names = list(open_data(settings["data"], describe_input(settings, source)).folds())
+    names = list(open_data(settings.data, describe_input(settings, source)).folds())
     results = [
-        run(settings | {"output": str(folder / f"fold-{number}")}, source, name) for number, name in enumerate(names, 1)
+        run(replace(settings, output=str(folder / f"fold-{number}")), source, name)
+        for number, name in enumerate(names, 1)
     ]
     if not all(result["validation"] for result in results):
         raise FieldzooError("a fold holds only what the model has been trained on, or copies of that")
@@ -53,6 +56,7 @@ def _cross_validate(
             predicted = sum(row[index] for row in confusion)
             figures = precision_recall_f1(confusion[index][index], predicted, examples)
             metrics["validation"]["classes"][label] = {"examples": examples, **figures}
+    write_config(folder, settings)
     write_metrics(folder, metrics)
     write_report(folder / REPORT, metrics)
     return metrics

@@ -10,32 +10,33 @@ import torch
 
 from fieldzoo import __version__
 from fieldzoo.compression.tracing import count_macs, count_parameters
-from fieldzoo.datamodules.base import Data
+from fieldzoo.configs.commands import Training
+from fieldzoo.configs.schema import as_dict
+from fieldzoo.datamodules.base import DataModule
 from fieldzoo.evaluation import score
-from fieldzoo.evaluation.outcome import DEFAULT_THRESHOLD, MIN_EVENTS, Outcome
-from fieldzoo.evaluation.sound import SoundOutcome
+from fieldzoo.evaluation.outcome import MIN_EVENTS, NEEDS_TIMED_LABELS, Outcome
 from fieldzoo.report import write_report
-from fieldzoo.runtime.errors import FieldzooError, check_range, some
+from fieldzoo.runtime.errors import FieldzooError, truncated_list
 from fieldzoo.runtime.files import write_whole
 from fieldzoo.runtime.metadata import read_model_info
 from fieldzoo.runtime.predictor import Predictor
+from fieldzoo.training.fitting import Workspace, is_main_process
 from fieldzoo.workflows.ownership import METRICS, MODEL, REPORT, UNFINISHED, check_results
-from fieldzoo.zoo.fitting import Workspace, is_main_process
 from fieldzoo.zoo.model import ZooModel, evaluating
 from fieldzoo.zoo.storage import save_model
 
 
-def open_workspace(folder: Path, run: dict[str, Any], **settings: Any) -> tuple[Workspace, dict[str, Any] | None]:
+def open_workspace(folder: Path, run: Training, **settings: Any) -> tuple[Workspace, dict[str, Any] | None]:
     """Return the workspace, and the metrics if the run to resume has finished already.
 
-    `run` has the switches `resume` and `overwrite`. The `settings` must be the same when the run resumes.
+    The further `settings` are those that must be the same when the run resumes.
     """
-    resume = run["resume"]
+    resume = run.resume
     digests = {
-        name: hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:12]
+        name: hashlib.sha256(json.dumps(value, sort_keys=True, default=as_dict).encode()).hexdigest()[:12]
         for name, value in settings.items()
     }
-    workspace = Workspace(folder, digests, resume, run["overwrite"])
+    workspace = Workspace(folder, digests, resume, run.overwrite)
     if not resume and is_main_process():
         for name in UNFINISHED:
             (folder / name).unlink(missing_ok=True)
@@ -53,25 +54,48 @@ def measure_size(model: ZooModel) -> None:
 
 
 def set_thresholds(
-    model: Predictor, outcome: Outcome | None, data: Data[Any], false_alarms_per_hour: float | None
+    model: Predictor, outcome: Outcome | None, data: DataModule[Any], false_alarms_per_hour: float | None
 ) -> bool:
     """Return whether the outcome decided any of them."""
     if false_alarms_per_hour is None:
         chosen = outcome.choose_thresholds() if outcome else [None] * len(model.labels)
-    elif isinstance(outcome, SoundOutcome):
-        check_range("false_alarms_per_hour", false_alarms_per_hour, 0)
+    elif outcome:
         chosen = outcome.thresholds_for(false_alarms_per_hour)
     else:
-        raise FieldzooError("false_alarms_per_hour needs held-out recordings with Audacity or Raven labels")
+        raise FieldzooError(NEEDS_TIMED_LABELS)
     plain = [label for label, threshold in zip(model.labels, chosen, strict=True) if threshold is None]
+    default = model.info.default_threshold
     if plain and model.info.multilabel:
         data.note(
-            f"The threshold stays {DEFAULT_THRESHOLD} where validation has fewer than {MIN_EVENTS} examples, "
-            f"or no hit: {some(plain, 30)}."
+            f"The threshold stays {default} where validation has fewer than {MIN_EVENTS} examples, "
+            f"or no hit: {truncated_list(plain, 30)}."
         )
-    default = DEFAULT_THRESHOLD if model.info.multilabel else 0.0
     model.info.thresholds = [default if threshold is None else threshold for threshold in chosen]
     return model.info.multilabel and len(plain) < len(chosen)
+
+
+def validate(model: ZooModel, data: DataModule[Any]) -> tuple[Outcome | None, dict[str, Any], bool]:
+    """Choose the model's thresholds on the validation data, and store its figures in it.
+
+    Return the outcome, its summary, and whether it decided any threshold.
+    """
+    info = model.info
+    outcome = score(model, data, data.validation) if data.validation else None
+    tuned = set_thresholds(model, outcome, data, info.recipe["false_alarms_per_hour"])
+    summary = outcome.summary(info.thresholds) if outcome else {}
+    info.metrics = {
+        name: value for name, value in summary.items() if name not in ("classes", "confusion", "unmeasured")
+    }
+    return outcome, summary, tuned
+
+
+def record_provenance(model: ZooModel, command: str, settings: dict[str, Any]) -> None:
+    model.info.provenance = {
+        "commands": [*model.info.provenance.get("commands", []), command],
+        "fieldzoo": __version__,
+        "date": date.today().isoformat(),
+        "settings": settings,
+    }
 
 
 def write_metrics(folder: Path, metrics: dict[str, Any]) -> None:
@@ -79,23 +103,18 @@ def write_metrics(folder: Path, metrics: dict[str, Any]) -> None:
 
 
 def finish(
-    model: ZooModel, data: Data[Any], workspace: Workspace, command: str, facts: dict[str, Any], kept_best: bool = False
+    model: ZooModel,
+    data: DataModule[Any],
+    workspace: Workspace,
+    command: str,
+    facts: dict[str, Any],
+    kept_best: bool = False,
 ) -> dict[str, Any]:
     """Validate, choose thresholds, and write the three results. Return the metrics."""
     info = model.info
-    outcome = score(model, data, data.validation) if data.validation else None
-    tuned = set_thresholds(model, outcome, data, info.recipe["false_alarms_per_hour"])
+    outcome, validation, tuned = validate(model, data)
     measure_size(model)
-    validation = outcome.summary(info.thresholds) if outcome else {}
-    info.metrics = {
-        name: value for name, value in validation.items() if name not in ("classes", "confusion", "unmeasured")
-    }
-    info.provenance = {
-        "commands": [*info.provenance.get("commands", []), command],
-        "fieldzoo": __version__,
-        "date": date.today().isoformat(),
-        "settings": workspace.settings,
-    }
+    record_provenance(model, command, workspace.settings)
     metrics = {
         "architecture": info.architecture,
         "command": command,

@@ -9,15 +9,14 @@ import numpy as np
 from torch import nn
 from tqdm import tqdm
 
-from fieldzoo.compression.allocation import width_options
-from fieldzoo.compression.cost import WORK
-from fieldzoo.compression.pruning import Pruner
+from fieldzoo.compression.pruning.allocation import width_options
+from fieldzoo.compression.pruning.cost import WORK
+from fieldzoo.compression.pruning.pruner import Pruner
 from fieldzoo.export.calibration import arbitrary_ranges
 from fieldzoo.export.converter import Converter, check_target
-from fieldzoo.export.verified import probe_inputs
 from fieldzoo.runtime.files import write_whole
 from fieldzoo.runtime.latency_table import measure_probes
-from fieldzoo.zoo.model import ZooModel
+from fieldzoo.zoo.model import ZooModel, make_model
 
 # The typical share of each width that a probe keeps, and the chance that it loses each removable block.
 PROBES = [
@@ -36,11 +35,13 @@ PROBES = [
 
 def write_probe(model: ZooModel, network: nn.Module, pruner: Pruner, path: Path, precision: str) -> None:
     work = dict(zip(WORK, pruner.work_of(network).tolist(), strict=True))
-    probe = ZooModel(replace(model.info, metrics={"work": work}), model.frontend, network)
+    probe = make_model(replace(model.info, metrics={"work": work}), model.frontend, network)
     converter = Converter(probe, path.suffix.removeprefix("."))
     write_whole(
         path,
-        converter.in_int8(probe_inputs(probe)[:1], arbitrary_ranges) if precision == "int8" else converter.in_float(),
+        converter.in_int8(probe.analysis().probe_inputs()[:1], arbitrary_ranges)
+        if precision == "int8"
+        else converter.in_float(),
     )
 
 

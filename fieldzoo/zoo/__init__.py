@@ -1,1 +1,1 @@
-"""Networks, front ends, training modules and model files."""
+"""Networks, front ends, model files and the pretrained entries."""

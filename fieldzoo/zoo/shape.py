@@ -7,6 +7,7 @@ from torch import nn
 
 ACTIVATIONS: dict[str, type[nn.Module]] = {"relu": nn.ReLU, "relu6": nn.ReLU6}
 CONVOLUTIONS = (nn.Conv1d, nn.Conv2d)
+WEIGHTED = (*CONVOLUTIONS, nn.Linear)
 NORMS = (nn.BatchNorm1d, nn.BatchNorm2d)
 _WIDTH_ATTRIBUTES = {
     CONVOLUTIONS: ("in_channels", "out_channels", "groups"),

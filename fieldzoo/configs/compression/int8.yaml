@@ -1,4 +1,3 @@
 # For a network that is fast and accurate in int8 throughout.
-defaults: [default, _self_]
 pruning: {activation: relu}
-optimizer: {settle: 0.15}
+optimizer: {freeze_bn_fraction: 0.15}

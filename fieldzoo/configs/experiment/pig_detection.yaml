@@ -1,12 +1,3 @@
 # @package _global_
 defaults: [override /model: yolov3, override /data: images, _self_]
-backbone: darknet53
-model: {backbone: '${backbone}', width: 0.25, image_size: 224, reach: 2}
-optimizer: {name: muon, lr: 4e-3, weight_decay: 0.05}
-trainer: {max_steps: 3500}
-compression:
-  default_budget: {macs: 0.16, params: 470000}
-  steps: 2800
-  pruning: {importance_samples: 64, refit_samples: 128, width_step: 16}  # ONNX Runtime pads dense layers to 16
-  optimizer: {lr: 3e-3, weight_decay: 0.05}
-  weights: {inner: 1.0}
+model: {width: 0.25, image_size: 224, reach: 2}

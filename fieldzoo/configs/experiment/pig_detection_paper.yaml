@@ -2,7 +2,7 @@
 defaults: [pig_detection, _self_]
 model: {width: 1.0, image_size: 416, reach: 1}
 data: {rotation_degrees: 15, noise: 0.02, colour: 0.0, collage: 0.0}
-optimizer: {name: sgd, lr: 1e-3, momentum: 0.9, weight_decay: 5e-4}
+optimizer: {name: sgd, lr: 1e-3, weight_decay: 5e-4}
 trainer: {max_steps: 10000, gradient_clip_val: 10.0}
 keep_best: true
 compression: {default_budget: {macs: 0.1, params: null}}

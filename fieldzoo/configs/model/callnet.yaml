@@ -1,5 +1,12 @@
-defaults: [efficientnet_b0, _self_]
-backbone: callnet  # it has no pretrained weights
-window_s: 1.542  # 96 frames
-frontend: {sample_rate: 24000, f_max: 11500, skip_silence: true}
-network: {pooling: frames}
+# @package _global_
+model:
+  family: spectrogram_cnn
+  backbone: callnet
+  pooling: frames
+  window_s: 1.542  # 96 frames
+  frontend: {sample_rate: 24000, f_max: 11500, skip_silence: true}
+data:
+  batches_per_epoch: 500
+  unmixed: 0.25  # mixtures teach rich features, but single sounds are what the model will hear
+optimizer: {name: muon, lr: 8e-3, weight_decay: 0.1}
+trainer: {max_steps: 8000}

@@ -1,7 +1,3 @@
-tasks: [table]
-hidden: [64]  # or `rule`
-activation: relu
-dropout: 0.2
-scaling: standard  # or minmax
-features_per_class: null  # keep only those that best tell each class from the rest
-network: {kind: mlp, hidden: '${..hidden}', activation: '${..activation}', dropout: '${..dropout}'}
+# @package _global_
+model: {family: mlp}
+compression: {steps: 500}

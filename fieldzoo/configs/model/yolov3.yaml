@@ -1,8 +1,10 @@
-tasks: [detection]
-backbone: darknet53  # or, with ImageNet weights: mobilenetv2, darknet53_timm
-pretrained: true  # where the backbone has weights to download
-weights: null  # an original Darknet file
-width: 1.0
-image_size: 416
-reach: 1  # in cells, for a box's centre; at 2, neighbouring cells learn each animal too
-network: {kind: yolov3, backbone: '${..backbone}', reach: '${..reach}'}
+# @package _global_
+model: {family: detector}
+optimizer: {name: muon, lr: 4e-3, weight_decay: 0.05}
+trainer: {max_steps: 3500}
+compression:
+  default_budget: {macs: 0.16, params: 470000}
+  steps: 2800
+  pruning: {importance_samples: 64, refit_samples: 128, width_step: 16}  # ONNX Runtime pads dense layers to 16
+  optimizer: {lr: 3e-3, weight_decay: 0.05}
+  weights: {inner: 1.0}

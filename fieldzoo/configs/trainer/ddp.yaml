@@ -1,3 +1,2 @@
-defaults: [default, _self_]
 strategy: ddp
 devices: 2

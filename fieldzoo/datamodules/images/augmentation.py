@@ -1,13 +1,13 @@
 """Augment square images with their boxes. Pixels are uint8 `[side, side, 3]`; truth is `[boxes, 5]`: class, corners."""
 
 import math
-from typing import Any
 
 import numpy as np
 import torch
 from PIL import Image
 
-from fieldzoo.runtime.images import PADDING_GREY
+from fieldzoo.configs.detection import ImageData
+from fieldzoo.runtime.images.decoding import PADDING_GREY
 
 MIN_VISIBLE = 0.15  # of a box's area, for it to stay a target
 Example = tuple[np.ndarray, np.ndarray]
@@ -20,16 +20,16 @@ def _visible(truth: np.ndarray, region: np.ndarray) -> np.ndarray:
     return np.column_stack([truth[:, 0], corners])[enough]
 
 
-def warped(pixels: np.ndarray, truth: np.ndarray, settings: dict[str, Any], rng: np.random.Generator) -> Example:
+def warped(pixels: np.ndarray, truth: np.ndarray, settings: ImageData, rng: np.random.Generator) -> Example:
     """Flip, turn, scale and shift; what leaves the square is cropped."""
     side = len(pixels)
-    angle = math.radians(rng.uniform(-1, 1) * settings["rotation_degrees"])
-    zoom = (1 + settings["scale"]) ** (rng.uniform(-1, 1) + rng.uniform(-0.25, 0.25, 2))
-    flips = np.where(rng.random(2) < [0.5 * settings["flip"], 0.5 * settings["top_view"]], -1, 1)
+    angle = math.radians(rng.uniform(-1, 1) * settings.rotation_degrees)
+    zoom = (1 + settings.scale) ** (rng.uniform(-1, 1) + rng.uniform(-0.25, 0.25, 2))
+    flips = np.where(rng.random(2) < [0.5 * settings.flip, 0.5 * settings.top_view], -1, 1)
     linear = np.array([[math.cos(angle), -math.sin(angle)], [math.sin(angle), math.cos(angle)]]) * zoom * flips
-    if settings["top_view"] and rng.random() < 0.5:
+    if settings.top_view and rng.random() < 0.5:
         linear = linear[::-1]
-    offset = side * (0.5 + rng.uniform(-1, 1, 2) * settings["shift"]) - linear @ [side / 2, side / 2]
+    offset = side * (0.5 + rng.uniform(-1, 1, 2) * settings.shift) - linear @ [side / 2, side / 2]
     inverse = np.linalg.inv(linear)
     coefficients = np.column_stack([inverse, -inverse @ offset]).flatten().tolist()
     image = Image.fromarray(pixels).transform(
@@ -52,12 +52,12 @@ def collage(first: Example, second: Example, rng: np.random.Generator) -> Exampl
     return pixels, np.concatenate([_visible(first[1], near), _visible(second[1], far)])
 
 
-def relit(batch: torch.Tensor, settings: dict[str, Any], rng: np.random.Generator) -> torch.Tensor:
+def relit(batch: torch.Tensor, settings: ImageData, rng: np.random.Generator) -> torch.Tensor:
     """Change the contrast, tint and brightness of `[batch, 3, side, side]` in place, and add noise."""
     contrast, tint, brightness = (
-        torch.from_numpy(rng.uniform(-1, 1, (3, len(batch), 3, 1, 1))).float() * settings["colour"]
+        torch.from_numpy(rng.uniform(-1, 1, (3, len(batch), 3, 1, 1))).float() * settings.colour
     )
     batch.mul_(1 + contrast[:, :1] + tint / 4).add_(brightness[:, :1] / 3)
-    if settings["noise"]:
-        batch += torch.from_numpy(rng.standard_normal(batch.shape, np.float32)) * settings["noise"]
+    if settings.noise:
+        batch += torch.from_numpy(rng.standard_normal(batch.shape, np.float32)) * settings.noise
     return batch.clamp_(0, 1)

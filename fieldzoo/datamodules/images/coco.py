@@ -8,7 +8,7 @@ from fieldzoo.datamodules.images.pictures import Box, Corners, Picture, enclosin
 from fieldzoo.datamodules.labels import clean_label, is_background
 from fieldzoo.datamodules.matching import Finder
 from fieldzoo.runtime.errors import FieldzooError
-from fieldzoo.runtime.tables import read_text
+from fieldzoo.runtime.tables.csv_files import read_text
 
 
 def _corners(annotation: dict[str, Any]) -> Corners | None:

@@ -5,7 +5,12 @@ from dataclasses import dataclass, field
 from pathlib import PurePath
 from typing import NamedTuple
 
+import numpy as np
+from PIL import Image
+
 from fieldzoo.datamodules.items import PARTS, Item
+from fieldzoo.runtime.images.box_results import draw_boxes
+from fieldzoo.runtime.images.decoding import read_image
 
 Corners = tuple[float, float, float, float]
 
@@ -47,3 +52,13 @@ def part_of(path: PurePath) -> str:
     """From the innermost of names such as `train`, `valid`, `instances_val2017`."""
     words = [word.rstrip("0123456789").casefold() for name in path.parts for word in name.replace("-", "_").split("_")]
     return next((PARTS[word] for word in reversed(words) if word in PARTS), "")
+
+
+def boxed_picture(picture: Picture, found: np.ndarray | None = None) -> Image.Image:
+    """Labelled boxes in green, detections in yellow."""
+    image = read_image(picture.path, 420).image
+    image.thumbnail((420, 420))
+    scale = image.width / picture.size[0]
+    draw_boxes(image, ((np.multiply(box.corners, scale).tolist(), "") for box in picture.boxes), "#19d36b")
+    draw_boxes(image, (((row[2:] * scale).tolist(), f"{row[1]:.2f}") for row in ([] if found is None else found)))
+    return image

@@ -46,22 +46,35 @@ def _is_video(frames: list[Picture], thumbnails: dict[str, np.ndarray], is_alone
 
 
 class Videos:
-    """Gives the pictures their groups. `alike` pairs them by index."""
+    """Gives the pictures their groups. `alike` pairs them by index.
 
-    def __init__(self, pictures: list[Picture], thumbnails: dict[str, np.ndarray], alike: np.ndarray) -> None:
+    A video is cut into blocks if it has nearly all of the pictures, or `by_label`, nearly all of one label's.
+    """
+
+    def __init__(
+        self, pictures: list[Picture], thumbnails: dict[str, np.ndarray], alike: np.ndarray, by_label: bool
+    ) -> None:
         self.videos = self._by_name(pictures, thumbnails)
         self._add_by_content(pictures, alike)
         self.interleaved = self._drop_interleaved_validation()
-        self.last_block = ""  # of a video that had to be cut
-        free = sum(picture.part != "test" for picture in pictures)
+        self.last_blocks: set[str] = set()  # the group at the end of each video that had to be cut
+
+        def counts(frames: list[Picture]) -> Counter[str]:
+            free = (frame for frame in frames if frame.part != "test")
+            return Counter(label for frame in free for label in (by_label and frame.labels) or {""})
+
+        totals = counts(pictures)
         for name, frames in self.videos.items():
             for frame in frames:
                 frame.group = f"{name}/{frame.part}"
             own = [frame for frame in frames if frame.part != "test"]
-            if len(own) > DOMINANT * free and all(frame.part != "val" for frame in own):
+            is_dominant = any(count > DOMINANT * totals[label] for label, count in counts(own).items())
+            if is_dominant and all(frame.part != "val" for frame in own):
                 for position, frame in enumerate(own):
-                    frame.group = self.last_block = f"{name}/block {position * BLOCKS // len(own)}"
-        self.description = "block of neighbouring frames" if self.last_block else "video" if self.videos else "image"
+                    frame.group = f"{name}/block {position * BLOCKS // len(own)}"
+                self.last_blocks.add(own[-1].group)
+        has_video = any(frame.part != "test" for frames in self.videos.values() for frame in frames)
+        self.description = "block of neighbouring frames" if self.last_blocks else "video" if has_video else "image"
 
     @staticmethod
     def _by_name(pictures: list[Picture], thumbnails: dict[str, np.ndarray]) -> dict[str, list[Picture]]:

@@ -9,7 +9,7 @@ from fieldzoo.datamodules.items import PARTS
 from fieldzoo.datamodules.labels import clean_label
 from fieldzoo.datamodules.matching import Finder
 from fieldzoo.runtime.errors import FieldzooError
-from fieldzoo.runtime.tables import parse_number, read_text
+from fieldzoo.runtime.tables.csv_files import parse_number, read_text
 
 
 def voc_parts(listings: list[Path]) -> dict[Path, dict[str, str]]:

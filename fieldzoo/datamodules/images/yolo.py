@@ -10,9 +10,9 @@ from fieldzoo.datamodules.images.pictures import Box, Picture, enclosing, part_o
 from fieldzoo.datamodules.items import PARTS
 from fieldzoo.datamodules.labels import clean_label
 from fieldzoo.datamodules.matching import Finder
-from fieldzoo.runtime.errors import FieldzooError, some
+from fieldzoo.runtime.errors import FieldzooError, truncated_list
 from fieldzoo.runtime.inventory import Inventory
-from fieldzoo.runtime.tables import parse_number, read_text
+from fieldzoo.runtime.tables.csv_files import parse_number, read_text
 
 MAX_NORMALISED = 1.5  # beyond this, a coordinate is no rounding error
 
@@ -49,7 +49,7 @@ def _boxes(path: Path, names: dict[str, str], has_keypoints: bool) -> list[Box]:
             )
         kind, *values = (parse_number(cell, where) for cell in cells)
         if f"{kind:g}" not in names:
-            raise FieldzooError(f"{where}: class {kind:g} is not among those named ({some(names)})")
+            raise FieldzooError(f"{where}: class {kind:g} is not among those named ({truncated_list(names)})")
         if max(values) > MAX_NORMALISED:
             raise FieldzooError(f"{where}: these look like pixels, but YOLO coordinates run from 0 to 1")
         if len(values) == 4:
@@ -81,7 +81,9 @@ class YoloReader:
                 return max(here, key=lambda path: path.name in wanted)
         others = [path for path in named if path.name in wanted] or list(named)
         if len({str(_numbered(named[path])) for path in others}) > 1:
-            raise FieldzooError(f"{some(others)} name the classes differently: put the right list in {folder}")
+            raise FieldzooError(
+                f"{truncated_list(others)} name the classes differently: put the right list in {folder}"
+            )
         return others[0] if others else None
 
     def _places(self, path: Path, entry: str) -> list[Path]:

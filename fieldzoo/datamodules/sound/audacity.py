@@ -5,7 +5,7 @@ from pathlib import Path
 
 from fieldzoo.datamodules.sound.recording import Event, checked_event
 from fieldzoo.runtime.errors import FieldzooError
-from fieldzoo.runtime.tables import parse_number, read_text, unquoted
+from fieldzoo.runtime.tables.csv_files import parse_number, read_text, unquoted
 
 NUMBER = r"\d+([.,]\d+)?"
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from fieldzoo.datamodules.sound.clips import LONGEST_UNEXPLAINED_GAP_S, longest_gap_s
 from fieldzoo.datamodules.sound.recording import Recording
-from fieldzoo.runtime.errors import FieldzooError, some
+from fieldzoo.runtime.errors import FieldzooError, truncated_list
 from fieldzoo.runtime.gaps import describe_gaps
 from fieldzoo.runtime.metadata import ModelInfo
 
@@ -40,7 +40,7 @@ def refuse_unclear_labels(recordings: list[Recording], rate: int, annotations: s
     gappy = [item.path.name for item in recordings if longest_gap_s(item, rate) > LONGEST_UNEXPLAINED_GAP_S]
     if gappy and annotations is None:
         raise FieldzooError(
-            f"the labels of {some(gappy, 3)} leave gaps of over {LONGEST_UNEXPLAINED_GAP_S} s: add "
+            f"the labels of {truncated_list(gappy, 3)} leave gaps of over {LONGEST_UNEXPLAINED_GAP_S} s: add "
             "data.annotations=complete if every call is marked, or data.annotations=partial if only some are"
         )
 
@@ -49,14 +49,15 @@ def notes_on(recordings: list[Recording], info: ModelInfo) -> Iterator[str]:
     if unnamed := sum(not event.label for item in recordings for event in item.events or []):
         yield f"{unnamed} boxes have no label; the sound in them is left out."
     if damaged := [f"{item.path.name} ({describe_gaps(item.gaps)})" for item in recordings if item.gaps]:
-        yield f"{len(damaged)} recordings are used without what is missing from them: {some(damaged)}."
+        yield f"{len(damaged)} recordings are used without what is missing from them: {truncated_list(damaged)}."
     if narrow := [item for item in recordings if item.source_rate / 2 < info.band_hz[1]]:
         rates = sorted({item.source_rate for item in narrow})
         counts, totals = (Counter(label for item in items for label in item.labels) for items in (narrow, recordings))
         ranked = sorted(counts, key=lambda label: (-counts[label] / totals[label], label))
         message = (
-            f"Sound sampled at {some(rates)} Hz cannot cover this model's band, which reaches {info.band_hz[1]:g} Hz: "
-            f"{some(f'{label} ({counts[label]} of {totals[label]})' for label in ranked) or 'background'}."
+            f"Sound sampled at {truncated_list(rates)} Hz cannot cover this model's band, "
+            f"which reaches {info.band_hz[1]:g} Hz: "
+            f"{truncated_list(f'{label} ({counts[label]} of {totals[label]})' for label in ranked) or 'background'}."
         )
         if len(narrow) < len(recordings):
             message += f" A model can then learn the recorder; model.frontend.f_max={rates[0] // 2} prevents that."

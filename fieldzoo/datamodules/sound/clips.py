@@ -9,7 +9,7 @@ import numpy as np
 from fieldzoo.datamodules.labels import is_background
 from fieldzoo.datamodules.sound.recording import Recording
 from fieldzoo.runtime.metadata import ModelInfo
-from fieldzoo.runtime.segments import Chunk, padded
+from fieldzoo.runtime.sound.segments import Chunk, padded
 
 SOMEWHERE = 0.5  # on a timeline: the class is in the window, but its label does not say when
 LONGEST_UNEXPLAINED_GAP_S = 30

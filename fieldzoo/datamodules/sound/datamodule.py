@@ -6,21 +6,24 @@ from typing import Any
 
 import numpy as np
 import torch
+from PIL import Image
 
-from fieldzoo.datamodules.base import Batch, Data
+from fieldzoo.configs.sound import SoundData
+from fieldzoo.datamodules.base import DataModule
+from fieldzoo.datamodules.batches import Batch, Example
 from fieldzoo.datamodules.items import prepare_all
 from fieldzoo.datamodules.sound import checks, demo
 from fieldzoo.datamodules.sound.background import synthetic_background
 from fieldzoo.datamodules.sound.clips import TIMELINE_STEPS, Clip, clips_of
 from fieldzoo.datamodules.sound.copies import Fingerprint, find_copies
 from fieldzoo.datamodules.sound.decoded import SoundCache
+from fieldzoo.datamodules.sound.pictures import spectrogram_picture
 from fieldzoo.datamodules.sound.recording import Recording
 from fieldzoo.datamodules.sound.recordings import RecordingReader
-from fieldzoo.runtime.errors import FieldzooError, check_choice, some
+from fieldzoo.runtime.errors import FieldzooError, truncated_list
 from fieldzoo.runtime.files import existing
 from fieldzoo.runtime.inventory import SOUND, Inventory
-from fieldzoo.runtime.metadata import ModelInfo
-from fieldzoo.runtime.segments import Segment, is_flat, padded, segment
+from fieldzoo.runtime.sound.segments import Segment, is_flat, padded, segment
 
 ANYWHERE = 0.15  # the share of crops taken at random, and not around an event
 # Where a model must name a class, a clip's pauses get one too. Crops from them teach it to be unsure there.
@@ -30,38 +33,41 @@ SYNTHETIC, SYNTHETIC_ALONE = 0.03, 0.1
 UNLABELLED = 0.3  # the share from unlabelled recordings, where there are any
 
 
-class AudioData(Data[Recording]):
-    def __init__(self, settings: dict[str, Any], info: ModelInfo) -> None:
-        super().__init__(settings, info)
-        check_choice("data.annotations", settings["annotations"], [None, "complete", "partial"])
-        check_choice("data.multilabel", settings["multilabel"], ["auto", True, False])
-        self.items, self.grouping = RecordingReader(self.inventory, settings, self.named, self.note).read()
-        if self.root.name.startswith(demo.FOLDER):
+class SoundDataModule(DataModule[Recording]):
+    settings: SoundData
+
+    def read_root(self, inventory: Inventory) -> tuple[list[Recording], str, Inventory]:
+        if inventory.root.name.startswith(demo.FOLDER):
             self.note(demo.NOTE)
+        return *RecordingReader(inventory, self.settings, self.named, self.note).read(), inventory
+
+    def prepare_items(self) -> None:
+        settings, info = self.settings, self.info
         is_new = not info.labels
         examples = Counter(label for item in self.items for label in item.examples())
-        self.settle_labels(Counter(dict(sorted(examples.items()))), others_are="count as no class")
+        self.resolve_labels(Counter(dict(sorted(examples.items()))), others_are="count as no class")
         if is_new:
             checks.refuse_calls_outside_band(self.items, info)
-        self._cache = SoundCache(info.sample_rate, settings["channel"])
+        self._cache = SoundCache(info.sample_rate, settings.channel)
         self._fingerprints: dict[str, Fingerprint] = {}
         self._decode(self.items)
         for item in self.items:
             item.take_carried_events(info.sample_rate)
-        checks.refuse_unclear_labels(self.items, info.sample_rate, settings["annotations"])
+        checks.refuse_unclear_labels(self.items, info.sample_rate, settings.annotations)
         for message in checks.notes_on(self.items, info):
             self.note(message)
         if is_new:
             self._choose_scores()
-        partial = settings["annotations"] == "partial"
+        partial = settings.annotations == "partial"
         self.clips = {item: clips_of(item, self._cache.samples_of(item.digest), info, partial) for item in self.items}
-        self.inventory.leave_out((item.path for item in self.items if not self.clips[item]), "none of the classes")
-        self.items = [item for item in self.items if self.clips[item]]
+        self.leave_out([item for item in self.items if not self.clips[item]], "none of the classes")
         self.account_for_files("neither sound nor labels that are in use")
         if copies := [item.path.name for item in self.items if item.copies]:
-            self.note(f"{len(copies)} recordings share sound with another, and stay on its side: {some(copies)}.")
+            self.note(
+                f"{len(copies)} recordings share sound with another, and stay on its side: {truncated_list(copies)}."
+            )
         is_recorded = self._holds_background()
-        self._synthetic_share = settings["synthetic_background"] * (SYNTHETIC if is_recorded else SYNTHETIC_ALONE)
+        self._synthetic_share = settings.synthetic_background * (SYNTHETIC if is_recorded else SYNTHETIC_ALONE)
         if is_new:
             self._check_background(is_recorded)
         self._unlabelled: list[Clip] = []
@@ -91,7 +97,7 @@ class AudioData(Data[Recording]):
     def _choose_scores(self) -> None:
         known = set(self.info.labels)
         mixed = any(item.events is not None or len(item.labels & known) != 1 for item in self.items)
-        self.info.multilabel = mixed if self.settings["multilabel"] == "auto" else self.settings["multilabel"]
+        self.info.multilabel = mixed if self.settings.multilabel == "auto" else self.settings.multilabel
         if not self.info.multilabel and any(
             item.events is None and len(item.labels & known) > 1 for item in self.items
         ):
@@ -106,7 +112,7 @@ class AudioData(Data[Recording]):
         )
 
     def _check_background(self, is_recorded: bool) -> None:
-        self.info.has_background = is_recorded or self.settings["synthetic_background"]
+        self.info.has_background = is_recorded or self.settings.synthetic_background
         if not is_recorded and len(self.info.labels) == 1:
             raise FieldzooError(f"'{self.info.labels[0]}' is the only class: add examples of background")
         if not self.info.has_background:
@@ -119,24 +125,43 @@ class AudioData(Data[Recording]):
         """The segments that a device would score, with positions in the recording."""
         return segment(clip.chunks(), self.info, hop)
 
-    def examples(self, items: list[Recording]) -> Iterator[tuple[Recording, np.ndarray, np.ndarray]]:
+    def examples(self, items: list[Recording], hop: int | None = None) -> Iterator[Example]:
         for clip in self.clips_in(items):
-            for start, end, samples in self.segments(clip, self.info.window_samples // 2):
+            for start, end, samples in self.segments(clip, hop):
                 yield clip.recording, samples, self.targets(clip, start, end)
+
+    def training_examples(self) -> Iterator[Example]:
+        """Windows that overlap by half, then generated background."""
+        window, count = self.info.window_samples, 0
+        for example in self.examples(self.training, window // 2):
+            count += 1
+            yield example
+        rng, none = np.random.default_rng(0), np.zeros(len(self.info.labels), np.float32)
+        if self.info.has_background and self._synthetic_share:
+            for _ in range(max(64, round(count * self._synthetic_share))):
+                yield None, synthetic_background(window, self.info.sample_rate, rng), none
+
+    def class_figures(self, label: str, items: list[Recording]) -> dict[str, Any]:
+        seconds = [item.length / self.info.sample_rate for item in items] or [0.0]
+        marked = sum(event.label == label for item in items for event in item.events or [])
+        return {"seconds": sum(seconds), "shortest_s": min(seconds), "longest_s": max(seconds), "marked_calls": marked}
+
+    def picture(self, item: Recording, label: str = "") -> Image.Image:
+        """Three seconds from just before the label's first call."""
+        clip, rate = self.clips[item][0], self.info.sample_rate
+        first = next((event.start_s for event in item.events or [] if event.label == label), 0)
+        start = max(clip.start, min(round((first - 0.5) * rate), clip.end - 3 * rate))
+        return spectrogram_picture(clip, start, min(clip.end, start + 3 * rate), rate)
 
     def targets(self, clip: Clip, start: int, end: int) -> np.ndarray:
         if self.info.multilabel:
             return clip.targets(start, end, len(self.info.labels))
         return (np.arange(len(self.info.labels)) == clip.events[0, 2]).astype(np.float32)
 
-    def synthetic_examples(self, count: int) -> Iterator[tuple[None, np.ndarray, np.ndarray]]:
-        """The background to add to `count` examples whose features are computed only once."""
-        rng, none = np.random.default_rng(0), np.zeros(len(self.info.labels), np.float32)
-        for _ in range(max(64, round(count * self._synthetic_share)) if self._synthetic_share else 0):
-            yield None, synthetic_background(self.info.window_samples, self.info.sample_rate, rng), none
-
-    def add_unlabelled(self, folder: str) -> None:
-        """Recordings that only a teacher labels. Copies of held-out recordings are skipped."""
+    def add_unlabelled(self) -> bool:
+        """Copies of held-out recordings are skipped."""
+        if not (folder := self.settings.unlabelled):
+            return False
         inventory = Inventory(existing(folder))
         if not (recordings := list(map(Recording, inventory.take(SOUND)))):
             raise FieldzooError(f"{folder} holds no recordings")
@@ -152,6 +177,7 @@ class AudioData(Data[Recording]):
             for item in recordings
         ]
         self.info.split["train"] = sorted({*self.info.split["train"], *(item.digest for item in recordings)})
+        return True
 
     def index_training(self) -> None:
         self._pool = self.clips_in(self.training)
@@ -213,7 +239,7 @@ class AudioData(Data[Recording]):
         samples, targets = self._crop(rng)
         if not augment:
             return samples, targets
-        if mix and rng.random() < self.settings["mix"]:
+        if mix and rng.random() < self.settings.mix:
             other, other_targets = self._crop(rng)
             # Levels are matched on the first difference, which wind and hum do not dominate.
             levels = [np.diff(sound).std() + 1e-7 for sound in (samples, other)]
@@ -224,9 +250,9 @@ class AudioData(Data[Recording]):
                     targets = np.maximum(targets, other_targets)
                 else:
                     targets = (targets + ratio * other_targets) / (1 + ratio)
-        return samples * 10 ** (rng.uniform(-1, 1) * self.settings["gain_db"] / 20), targets
+        return samples * 10 ** (rng.uniform(-1, 1) * self.settings.gain_db / 20), targets
 
     def draw(self, rng: np.random.Generator, augment: bool = True, mix: bool = True) -> Batch:
-        examples = (self._example(rng, augment, mix) for _ in range(self.settings["batch_size"]))
+        examples = (self._example(rng, augment, mix) for _ in range(self.settings.batch_size))
         samples, targets = zip(*examples, strict=True)
         return torch.from_numpy(np.array(samples, np.float32)), torch.from_numpy(np.array(targets, np.float32))

@@ -7,9 +7,9 @@ import numpy as np
 
 from fieldzoo.datamodules.cache import cache_folder, load_arrays, store_arrays
 from fieldzoo.datamodules.sound.copies import Fingerprint, fingerprint
-from fieldzoo.runtime.audio import AudioStream
 from fieldzoo.runtime.files import atomic
 from fieldzoo.runtime.gaps import Gap
+from fieldzoo.runtime.sound.decoding import AudioStream
 
 
 @dataclass

@@ -3,7 +3,6 @@
 import io
 import wave
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -51,11 +50,6 @@ def generate_calls(folder: Path, recordings: int, seed: int = 0) -> Path:
     return folder
 
 
-def with_generated_data(settings: dict[str, Any]) -> dict[str, Any]:
-    """Point `data.root` at generated calls, where an experiment asks for them and no data is given."""
-    if settings["data"]["root"] is not None or not settings["generated_recordings"]:
-        return settings
-    folder = cache_folder() / f"{FOLDER}-{settings['generated_recordings']}"
-    return settings | {
-        "data": settings["data"] | {"root": str(generate_calls(folder, settings["generated_recordings"]))}
-    }
+def generated_data(recordings: int) -> Path:
+    """A folder in the cache with that many recordings."""
+    return generate_calls(cache_folder() / f"{FOLDER}-{recordings}", recordings)

@@ -3,16 +3,16 @@
 from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
+from fieldzoo.configs.sound import SoundData
 from fieldzoo.datamodules.columns import Note, apply_columns
 from fieldzoo.datamodules.labels import is_background
+from fieldzoo.datamodules.manifests import path_beside
 from fieldzoo.datamodules.matching import Finder
 from fieldzoo.datamodules.sound.audacity import read_audacity
-from fieldzoo.datamodules.sound.manifests import path_beside
 from fieldzoo.datamodules.sound.recording import Event, Recording
 from fieldzoo.datamodules.sound.timed_tables import RAVEN_START, read_timed_table
-from fieldzoo.runtime.errors import FieldzooError, some
+from fieldzoo.runtime.errors import FieldzooError, truncated_list
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class Source:
 class LabelFiles:
     """Add each file, then take the `recordings`."""
 
-    def __init__(self, finder: Finder, settings: dict[str, Any], classes: list[str], note: Note) -> None:
+    def __init__(self, finder: Finder, settings: SoundData, classes: list[str], note: Note) -> None:
         self.finder, self.settings, self.classes, self.note = finder, settings, classes, note
         self.grouping = ""  # its description, if a column gave it
         self.sources: dict[Path, Source] = {}  # the files that label some recording
@@ -87,7 +87,8 @@ class LabelFiles:
     def recordings(self) -> dict[Path, Recording]:
         if self._orphans:
             self.note(
-                f"{len(self._orphans)} labels without a recording are left out: {some(dict.fromkeys(self._orphans))}."
+                f"{len(self._orphans)} labels without a recording are left out: "
+                f"{truncated_list(dict.fromkeys(self._orphans))}."
             )
         for recording in self._recordings.values():
             recording.events = sorted(self._events[recording], key=lambda event: event[:3])

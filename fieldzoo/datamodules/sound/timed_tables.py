@@ -5,15 +5,15 @@ import re
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path, PureWindowsPath
-from typing import Any
 
 import numpy as np
 
+from fieldzoo.configs.sound import SoundData
 from fieldzoo.datamodules.columns import refuse_denied_labels
 from fieldzoo.datamodules.labels import clean_label
 from fieldzoo.datamodules.sound.recording import Event, checked_event
-from fieldzoo.runtime.errors import FieldzooError, some
-from fieldzoo.runtime.tables import DECIMAL, Table, column_key, find_header, read_table
+from fieldzoo.runtime.errors import FieldzooError, truncated_list
+from fieldzoo.runtime.tables.csv_files import DECIMAL, Table, column_key, find_header, read_table
 
 RAVEN_START = "Begin Time (s)"
 DATE = r"\d+[-/.]\d+[-/.]\d+"
@@ -53,12 +53,12 @@ def first_column(table: Table, names: list[str]) -> str | None:
     return next(filter(table.has, names), None)
 
 
-def timed_header(head: str, settings: dict[str, Any]) -> list[str] | None:
+def timed_header(head: str, settings: SoundData) -> list[str] | None:
     """The columns that show the beginning of a file to be that of a table of timed labels."""
     if find_header(head, [RAVEN_START]):
         return [RAVEN_START, "End Time (s)"]
     cells = set(map(column_key, re.split(r'[,;\t\n"]', head[:8192])))
-    labels = [settings["label_column"] or "label", *LABELS, CHECKED_LABEL, *GUESSED_LABELS]
+    labels = [settings.label_column or "label", *LABELS, CHECKED_LABEL, *GUESSED_LABELS]
     starts, ends, named = ([n for n in names if column_key(n) in cells] for names in (STARTS, ENDS + DURATIONS, labels))
     ends = [name for name in ends if name not in starts[:1]]
     columns = [*starts[:1], *ends[:1], *named[:1]]
@@ -84,7 +84,9 @@ def _label_column(table: Table, preferred: str | None, classes: list[str]) -> st
     if found and set(found) <= set(SPECIES_NAMES):
         return max(found, key=lambda name: len(set(map(clean_label, table.texts(name))) & set(classes)))
     if len(found) != 1:
-        raise FieldzooError(f"{table.path}: say which column holds the label with data.label_column= ({some(custom)})")
+        raise FieldzooError(
+            f"{table.path}: say which column holds the label with data.label_column= ({truncated_list(custom)})"
+        )
     return found[0]
 
 
@@ -116,14 +118,14 @@ def _following(table: Table, sources: list[str], file_starts: np.ndarray, ends: 
     ]
 
 
-def read_timed_table(path: Path, columns: list[str], settings: dict[str, Any], classes: list[str]) -> TimedTable:
+def read_timed_table(path: Path, columns: list[str], settings: SoundData, classes: list[str]) -> TimedTable:
     """`columns` are those that `timed_header` found. `classes` decide between common and scientific names."""
     table = read_table(path, columns)
     if not table.rows:
         return TimedTable(table, [], False)
     starts, ends = table.numbers(columns[0]), table.numbers(columns[1])
     ends = starts + ends if columns[1] in DURATIONS else ends
-    sources, following = _sources(table, settings["path_column"]), [""] * len(starts)
+    sources, following = _sources(table, settings.path_column), [""] * len(starts)
     if table.has("File Offset (s)"):
         offsets = table.numbers("File Offset (s)")
         following = _following(table, sources, starts - offsets, ends)
@@ -131,11 +133,11 @@ def read_timed_table(path: Path, columns: list[str], settings: dict[str, Any], c
     elif table.has(RAVEN_START) and len(set(sources)) > 1:
         raise FieldzooError(f"{path} covers several recordings, so it needs the column 'File Offset (s)'")
     lows, highs = (table.numbers(n) if table.has(n) else starts * np.nan for n in ("Low Freq (Hz)", "High Freq (Hz)"))
-    label_column = _label_column(table, settings["label_column"], classes)
+    label_column = _label_column(table, settings.label_column, classes)
     refuse_denied_labels(table, label_column)
     labels = ["" if text == "NoID" else text for text in table.texts(label_column)]
     numbers = table.texts("Selection") if table.has("Selection") else [""] * len(starts)
-    is_heard, selections, seen = on_channel(table, settings["channel"]), [], set()
+    is_heard, selections, seen = on_channel(table, settings.channel), [], set()
     for row, line in enumerate(table.lines):
         event = checked_event(float(starts[row]), float(ends[row]), labels[row], f"{path}, line {line}")
         if highs[row] > 0:

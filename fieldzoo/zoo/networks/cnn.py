@@ -5,8 +5,8 @@ import math
 from torch import Tensor, nn
 
 from fieldzoo.runtime.errors import check_choice
-from fieldzoo.zoo import callnet
-from fieldzoo.zoo.networks import timm_backbone
+from fieldzoo.zoo.networks.backbones import spectrogram_backbone
+from fieldzoo.zoo.registry import register_network
 
 
 class SpectrogramCNN(nn.Module):
@@ -36,9 +36,7 @@ class SpectrogramCNN(nn.Module):
         return self.classifier(self.dropout(self._pooled(spectrogram)))
 
 
+@register_network("cnn")
 def build(inputs: int, classes: int, pretrained: bool, backbone: str, pooling: str, dropout: float) -> SpectrogramCNN:
     check_choice("model.pooling", pooling, ["mean", "max", "frames"])
-    if backbone == callnet.NAME:
-        return SpectrogramCNN(callnet.CallNet(inputs), backbone, classes, pooling, dropout)
-    body = timm_backbone(backbone, pretrained, in_chans=inputs, num_classes=0)
-    return SpectrogramCNN(body, body.pretrained_cfg["architecture"], classes, pooling, dropout)
+    return SpectrogramCNN(*spectrogram_backbone(backbone, pretrained, inputs), classes, pooling, dropout)

@@ -1,10 +1,11 @@
 """A multilayer perceptron over feature vectors."""
 
 import math
+from typing import Literal
 
 from torch import Tensor, nn
 
-from fieldzoo.runtime.errors import check_choice
+from fieldzoo.zoo.registry import register_network
 
 ACTIVATIONS = {"tanh": nn.Tanh, "relu": nn.ReLU, "sigmoid": nn.Sigmoid}
 
@@ -27,9 +28,8 @@ class MLP(nn.Module):
         return self.classifier(self.embed(features))
 
 
-def build(inputs: int, classes: int, pretrained: bool, hidden: list[int] | str, activation: str, dropout: float) -> MLP:
-    check_choice("model.activation", activation, ACTIVATIONS)
-    if not isinstance(hidden, list):
-        check_choice("model.hidden", hidden, ["rule"])
+@register_network("mlp")
+def build(inputs: int, classes: int, hidden: list[int] | Literal["rule"], activation: str, dropout: float) -> MLP:
+    if hidden == "rule":
         hidden = [round(math.sqrt(inputs + classes)) + 10]  # the usual rule for back-propagation networks
     return MLP(inputs, hidden, classes, activation, dropout)

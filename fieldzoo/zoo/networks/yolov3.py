@@ -7,8 +7,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from fieldzoo.runtime.errors import FieldzooError, check_choice, check_range
-from fieldzoo.zoo.networks import timm_backbone
+from fieldzoo.runtime.errors import FieldzooError, check_choice
+from fieldzoo.runtime.files import existing
+from fieldzoo.zoo.networks.backbones import timm_backbone
+from fieldzoo.zoo.networks.yolov3_loss import YOLOv3Objective, candidates, decode_boxes
+from fieldzoo.zoo.registry import register_network
 
 STRIDES = (32, 16, 8)
 COCO_ANCHORS = [[[116, 90], [156, 198], [373, 326]], [[30, 61], [62, 45], [59, 119]], [[10, 13], [16, 30], [33, 23]]]
@@ -77,6 +80,7 @@ class YOLOv3(nn.Module):
         self.backbone = backbone
         self.heads = nn.ModuleList(map(Head, [0, *widths], skips[::-1], widths, [classes] * 3))
         self.register_buffer("anchors", torch.tensor(COCO_ANCHORS, dtype=torch.float32))
+        self.output_layers = [f"heads.{index}.output" for index in range(3)]
         self.distillation_points = [f"heads.{index}.trunk" for index in range(3)]
         if isinstance(backbone, Darknet53):
             self.distillation_points += [f"backbone.stages.{index}" for index in range(5)]
@@ -92,6 +96,13 @@ class YOLOv3(nn.Module):
             outputs.append(output)
         return outputs
 
+    def decode(self, outputs: list[Tensor]) -> tuple[Tensor, Tensor]:
+        flat = candidates(outputs)
+        return decode_boxes(flat, self.priors(outputs)), flat[..., 4:5].sigmoid() * flat[..., 5:].sigmoid()
+
+    def objective(self) -> YOLOv3Objective:
+        return YOLOv3Objective(self)
+
     def priors(self, outputs: list[Tensor]) -> Tensor:
         """[candidates, 5], in pixels: left and top of the square in reach, the anchor's size, the square's side"""
         parts = []
@@ -102,18 +113,6 @@ class YOLOv3(nn.Module):
             sides = torch.full_like(corners[:, :1], self.reach * stride)
             parts.append(torch.cat([corners, anchors.repeat(rows * columns, 1), sides], 1))
         return torch.cat(parts)
-
-
-def candidates(outputs: list[Tensor]) -> Tensor:
-    """[batch, candidates, 5 + classes]: x, y, width, height, objectness and classes, as logits"""
-    flat = [output.permute(0, 2, 3, 1).reshape(output.shape[0], -1, output.shape[1] // 3) for output in outputs]
-    return torch.cat(flat, dim=1).float()
-
-
-def decode_boxes(logits: Tensor, priors: Tensor) -> Tensor:
-    centres = priors[..., :2] + logits[..., :2].sigmoid() * priors[..., 4:]
-    halves = logits[..., 2:4].clamp(max=8).exp() * (priors[..., 2:4] / 2)
-    return torch.cat([centres - halves, centres + halves], dim=-1)
 
 
 @torch.no_grad()
@@ -165,12 +164,18 @@ class Normalised(nn.Module):
         return self.body((images - 0.45) * (1 / 0.225))[-3:]
 
 
-def build(inputs: int, classes: int, pretrained: bool, backbone: str, reach: float = 1) -> YOLOv3:
-    check_range("model.reach", reach, 1, 4)
+@register_network("yolov3")
+def build(
+    inputs: int, classes: int, pretrained: bool, backbone: str, reach: float = 1, weights: str | None = None
+) -> YOLOv3:
     timm_names = {"darknet53_timm": "darknet53.c2ns_in1k", "mobilenetv2": "mobilenetv2"}
     check_choice("model.backbone", backbone, ["darknet53", *timm_names])
     if backbone == "darknet53":
-        return YOLOv3(Darknet53(), backbone, [256, 512, 1024], [512, 256, 128], classes, reach)
-    body = timm_backbone(timm_names[backbone], pretrained, features_only=True)
-    widths = [128, 64, 32] if backbone == "mobilenetv2" else [512, 256, 128]
-    return YOLOv3(Normalised(body), backbone, body.feature_info.channels()[-3:], widths, classes, reach)
+        network = YOLOv3(Darknet53(), backbone, [256, 512, 1024], [512, 256, 128], classes, reach)
+    else:
+        body = timm_backbone(timm_names[backbone], pretrained, features_only=True)
+        widths = [128, 64, 32] if backbone == "mobilenetv2" else [512, 256, 128]
+        network = YOLOv3(Normalised(body), backbone, body.feature_info.channels()[-3:], widths, classes, reach)
+    if weights:
+        load_darknet_weights(network, existing(weights))
+    return network

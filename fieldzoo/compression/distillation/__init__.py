@@ -1,0 +1,1 @@
+"""Train a student to follow its teachers."""

@@ -1,0 +1,1 @@
+"""Choose which channels to keep, remove the others, and repair the network."""

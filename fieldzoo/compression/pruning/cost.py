@@ -1,0 +1,75 @@
+"""What a network would cost at other widths, in MACs, parameters, milliseconds or megabytes."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.optimize import nnls
+
+from fieldzoo.compression.pruning.structure import Structure
+from fieldzoo.compression.tracing import WEIGHTED, count_parameters, is_dense, names_of, within
+from fieldzoo.zoo.shape import NORMS
+
+# Every cost is a weighted sum of these amounts of work.
+WORK = ("fixed", "dense_macs", "grouped_macs", "activations", "gated_activations", "layers", "channels", "parameters")
+
+
+class Work:
+    """Counts each kind of work as a function of the groups' widths, exactly, without touching the network."""
+
+    def __init__(self, structure: Structure) -> None:
+        network, groups = structure.network, structure.groups
+        self.widths = np.array([group.width for group in groups], int)
+        names = names_of(network, (*WEIGHTED, *NORMS))
+        layers: list[Any] = [network.get_submodule(name) for name in names]
+        row = {name: index for index, name in enumerate(names)}
+        # [layers, groups]: how many of a layer's inputs or outputs go with one channel of a group
+        self._per_input, self._per_output, self._dies_with = np.zeros((3, len(names), len(groups)))
+        for column, group in enumerate(groups):
+            for matrix, side in ((self._per_input, group.inputs), (self._per_output, group.outputs)):
+                for name, (indices, _) in side.items():
+                    matrix[row[name], column] = len(indices) / group.width
+            self._dies_with[:, column] = [bool(group.block) and within(name, str(group.block)) for name in names]
+        self._weighted = np.array([isinstance(layer, WEIGHTED) for layer in layers])
+        self._dense = np.array(list(map(is_dense, layers)))
+        shapes = [layer.weight.shape if isinstance(layer, WEIGHTED) else (layer.num_features, 0) for layer in layers]
+        self._outputs, self._inputs, self._taps = np.array([(s[0], s[1], np.prod(s[2:])) for s in shapes]).T
+        self._vectors = np.array([sum(p.ndim == 1 for p in layer.parameters(False)) for layer in layers])
+        self._positions = np.array([structure.positions.get(name, 0) for name in names])
+        # A gate computes at one position, but pools and scales the whole map that the layer before it made.
+        self._gated = np.zeros(len(names))
+        for name in (name for group in groups if group.block for name in group.inputs):
+            if structure.positions.get(name) == 1:
+                self._gated[row[name]] = next((p for p in self._positions[: row[name]][::-1] if p > 1), 0)
+        self._other_parameters = 0.0
+        self._other_parameters = count_parameters(network) - self(self.widths)[-1]
+
+    def __call__(self, widths: np.ndarray) -> np.ndarray:
+        """[groups] -> [kinds of work]"""
+        alive = self._dies_with @ (widths == 0) == 0
+        outputs = (self._outputs + self._per_output @ (widths - self.widths)) * alive
+        weights = outputs * (self._inputs + self._per_input @ (widths - self.widths)) * self._taps
+        macs = weights * self._positions
+        amounts = [1, macs @ self._dense, macs @ ~self._dense, outputs @ self._positions, outputs @ self._gated]
+        parameters = weights.sum() + outputs @ self._vectors + self._other_parameters
+        return np.array([*amounts, (alive & self._weighted).sum(), outputs @ self._weighted, parameters]).round()
+
+
+@dataclass
+class Limit:
+    name: str  # as the user wrote it
+    prices: np.ndarray  # of each kind of work
+    amount: float
+
+
+def prices_of(*kinds: str) -> np.ndarray:
+    return np.array([kind in kinds for kind in WORK], float)
+
+
+def fit_prices(probes: Sequence[Mapping[str, Any]], measure: str) -> np.ndarray:
+    """The non-negative prices that best explain the probes' measured latency or size, in relative terms."""
+    work = np.array([[probe["work"][kind] for kind in WORK] for probe in probes], float)
+    relative = work / np.array([probe[measure] for probe in probes])[:, None]
+    scale = relative.max(axis=0).clip(1e-30)
+    return nnls(relative / scale, np.ones(len(probes)))[0] / scale

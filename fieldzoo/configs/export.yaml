@@ -1,4 +1,0 @@
-defaults: [quiet, _self_, export: default]
-checkpoint: ???
-output: ???
-data: {root: null}

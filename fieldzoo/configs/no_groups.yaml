@@ -1,0 +1,8 @@
+# With a checkpoint, a group applies only if it is asked for.
+defaults:
+  - data: null
+  - model: null
+  - trainer: null
+  - compression: null
+  - export: null
+  - experiment: null

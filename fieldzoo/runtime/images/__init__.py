@@ -1,0 +1,1 @@
+"""Decode images and video, and write what was seen."""

@@ -1,0 +1,1 @@
+"""Decode sound, cut it into segments, and write what was heard."""

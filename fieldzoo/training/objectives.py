@@ -1,0 +1,108 @@
+"""What a classifier is trained to do. Compression sees a task only through this interface."""
+
+from typing import Any, Protocol
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from fieldzoo.zoo.classifier import over_time, with_none
+
+
+class Objective(Protocol):
+    def loss(self, outputs: Any, targets: Any) -> Tensor:
+        """The training loss, as a mean over the batch."""
+
+    def sampled_loss(self, outputs: Any) -> Tensor:
+        """The loss against labels drawn from the outputs themselves. Its squared gradient is the Fisher information."""
+
+    def distillation_loss(self, outputs: Any, teacher_outputs: Any) -> Tensor:
+        """The distance from a teacher's outputs."""
+
+
+class Exclusive:
+    """One class for each example. Targets are indices or probabilities."""
+
+    temperature = 2.0
+
+    def loss(self, outputs: Tensor, targets: Tensor) -> Tensor:
+        return F.cross_entropy(outputs.float(), targets)
+
+    def sampled_loss(self, outputs: Tensor) -> Tensor:
+        return self.loss(outputs, torch.multinomial((outputs.detach() / self.temperature).softmax(1), 1)[:, 0])
+
+    def distillation_loss(self, outputs: Tensor, teacher_outputs: Tensor) -> Tensor:
+        student, teacher = ((logits.float() / self.temperature).log_softmax(1) for logits in (outputs, teacher_outputs))
+        return F.kl_div(student, teacher, log_target=True, reduction="batchmean") * self.temperature**2
+
+
+class ExclusiveOrNone(Exclusive):
+    """At most one class for each example. What its targets leave of one is the probability of none."""
+
+    def loss(self, outputs: Tensor, targets: Tensor) -> Tensor:
+        return Exclusive().loss(with_none(outputs), torch.cat([targets, 1 - targets.sum(1, keepdim=True)], 1))
+
+    def sampled_loss(self, outputs: Tensor) -> Tensor:
+        return Exclusive().sampled_loss(with_none(outputs))
+
+    def distillation_loss(self, outputs: Tensor, teacher_outputs: Tensor) -> Tensor:
+        return Exclusive().distillation_loss(with_none(outputs), with_none(teacher_outputs))
+
+
+class SquaredTanh(Exclusive):
+    """Classic back-propagation: tanh outputs against one-hot targets."""
+
+    def loss(self, outputs: Tensor, targets: Tensor) -> Tensor:
+        one_hot = targets if targets.ndim == 2 else F.one_hot(targets, outputs.shape[1])
+        return (outputs.float().tanh() - one_hot).square().sum(1).mean()
+
+
+class Independent:
+    """Any number of classes for each example, none included."""
+
+    temperature = 2.0
+
+    def loss(self, outputs: Tensor, targets: Tensor) -> Tensor:
+        return F.binary_cross_entropy_with_logits(outputs.float(), targets) * outputs.shape[1]
+
+    def sampled_loss(self, outputs: Tensor) -> Tensor:
+        return self.loss(outputs, outputs.detach().sigmoid().bernoulli())
+
+    def distillation_loss(self, outputs: Tensor, teacher_outputs: Tensor) -> Tensor:
+        soft = (teacher_outputs.float() / self.temperature).sigmoid()
+        return self.loss(outputs / self.temperature, soft) * self.temperature**2
+
+
+class Framewise:
+    """For a network that scores each frame. Its windows are judged by `objective`, and its frames too where possible.
+
+    A window's label lets the network learn only the plainest of the calls in it. A frame's makes it learn them all.
+    """
+
+    frame_weight = 4.0
+
+    def __init__(self, objective: Objective) -> None:
+        self.objective = objective
+
+    def loss(self, outputs: Tensor, targets: Tensor) -> Tensor:
+        """`targets` are those of windows, or timelines `[batch, steps, classes]`.
+
+        A mark between 0 and 1 on a timeline counts for the window, and says nothing about its frames.
+        """
+        if targets.ndim < 3:
+            return self.objective.loss(over_time(outputs), targets)
+        sounding = F.adaptive_max_pool1d(targets.mT, outputs.shape[1]).mT
+        frames = F.binary_cross_entropy_with_logits(outputs.float(), sounding, (sounding.frac() == 0).float())
+        windows = self.objective.loss(over_time(outputs), targets.amax(1).ceil())
+        return windows + self.frame_weight * frames * outputs.shape[2]
+
+    def sampled_loss(self, outputs: Tensor) -> Tensor:
+        frames = self.objective.sampled_loss(outputs.flatten(0, 1))
+        return self.objective.sampled_loss(over_time(outputs)) + self.frame_weight * frames
+
+    def distillation_loss(self, outputs: Tensor, teacher_outputs: Tensor) -> Tensor:
+        frames = self.objective.distillation_loss(outputs.flatten(0, 1), teacher_outputs.flatten(0, 1))
+        return (
+            self.objective.distillation_loss(over_time(outputs), over_time(teacher_outputs))
+            + self.frame_weight * frames
+        )

@@ -1,0 +1,32 @@
+"""From a datamodule's batches to the network's."""
+
+from collections.abc import Iterator
+from itertools import count
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from fieldzoo.datamodules.batches import Batch, Draw, FeatureBatch
+from fieldzoo.training.spec_augment import SpecAugment
+from fieldzoo.zoo.model import ZooModel
+
+
+@torch.no_grad()
+def network_batch(model: ZooModel, batch: Any, augment: bool = True) -> tuple[Tensor, Any]:
+    """Run the front end, or what is left of it. Spectrograms are then augmented as the model's data settings say."""
+    inputs, targets = batch
+    device = inputs.device.type if torch.amp.is_autocast_available(inputs.device.type) else "cpu"
+    with torch.autocast(device, enabled=False):  # a spectrum needs float32
+        if isinstance(batch, FeatureBatch):
+            return model.frontend[-1](inputs), targets
+        features, data = model.frontend(inputs), model.info.data
+        return (
+            SpecAugment(data.get("warp", 0), data.get("mask", 0))(features, targets) if augment else (features, targets)
+        )
+
+
+def network_batches(model: ZooModel, draw: Draw, seed: int) -> Iterator[Batch]:
+    """An endless stream of training batches, as the network takes them."""
+    return (network_batch(model, draw(np.random.default_rng([seed, number]))) for number in count())

@@ -1,0 +1,35 @@
+"""The layers that give a network's outputs."""
+
+from typing import Any
+
+from torch import Tensor, nn
+
+from fieldzoo.zoo.shape import WEIGHTED
+
+
+def output_layers(network: nn.Module) -> list[str]:
+    """Those that the network names in its `output_layers`, or else its last convolution or linear layer."""
+    weighted = [name for name, module in network.named_modules() if isinstance(module, WEIGHTED)]
+    return list(getattr(network, "output_layers", weighted[-1:]))
+
+
+def replace_output_layers(network: nn.Module, fresh: nn.Module) -> None:
+    """Give `network` the output layers of a fresh one, cut down to the inputs that pruning has left."""
+    for name in output_layers(fresh):
+        layer: Any = fresh.get_submodule(name)
+        inputs = network.get_parameter(f"{name}.weight").shape[1]
+        layer.weight = nn.Parameter(layer.weight.detach()[:, :inputs].clone())
+        setattr(layer, "in_features" if isinstance(layer, nn.Linear) else "in_channels", inputs)
+        network.set_submodule(name, layer)
+
+
+def embed(network: nn.Module, inputs: Tensor) -> Tensor:
+    """`[batch, features]`: what the network's `embed` gives, or else the mean of what enters its last layer."""
+    if hasattr(network, "embed"):
+        return network.embed(inputs)  # type: ignore[operator]
+    seen: list[Tensor] = []
+    last = network.get_submodule(output_layers(network)[-1])
+    with last.register_forward_pre_hook(lambda _, arguments: seen.append(arguments[0])):
+        network(inputs)
+    features = seen[-1].movedim(-1, 1) if isinstance(last, nn.Linear) else seen[-1]
+    return features.flatten(2).mean(2) if features.ndim > 2 else features

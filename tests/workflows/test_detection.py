@@ -1,0 +1,76 @@
+import av
+import numpy as np
+import pytest
+import torch
+from makers import metrics_of, rows_of, scene
+from PIL import Image
+
+import fieldzoo
+from fieldzoo.runtime.images.boxes import iou
+
+
+def test_a_detector_learns_and_survives_compression(detector):
+    metrics = metrics_of(detector)
+    assert metrics["validation"]["ap50"] > 0.8 and metrics["macs"] <= 0.7 * metrics["before"]["macs"]
+    assert "darknet53" in metrics["architecture"] and list(metrics["validation"]["classes"]) == ["sow", "piglet"]
+
+
+def test_boxes_land_on_the_animal_from_checkpoint_and_exports(cli, detector, tmp_path):
+    image, corners = scene(1001)
+    image = image.resize((480, 320), Image.Resampling.NEAREST)
+    (exif := Image.Exif())[0x0112] = 6
+    image.transpose(Image.Transpose.ROTATE_90).save(tmp_path / "turned.jpg", exif=exif, quality=95)
+    image.convert("RGBA").save(tmp_path / "clear.png")
+    image.convert("L").save(tmp_path / "grey.png")
+    cli("export", f"checkpoint={detector}", f"output={tmp_path}/a.tflite")
+    source, *exports = map(fieldzoo.load, (detector, detector / "model.onnx", tmp_path / "a.tflite"))
+    for name in ("turned.jpg", "clear.png", "grey.png"):
+        found = np.array([record[4:8] for record in source.predict(tmp_path / name, threshold=0.2)]).reshape(-1, 4)
+        assert name == "grey.png" or (iou(found, 5 * np.array(corners)).max(axis=0) > 0.5).all()
+        for export in exports:
+            again = np.array([record[4:8] for record in export.predict(tmp_path / name, threshold=0.2)]).reshape(-1, 4)
+            assert again == pytest.approx(found, abs=1)
+
+
+@pytest.mark.parametrize("format", ["onnx", "tflite"])
+def test_an_int8_detector_keeps_its_boxes(cli, detector, boxes, tmp_path, format):
+    path = tmp_path / f"a.{format}"
+    cli("export", f"checkpoint={detector}", f"data.root={boxes}", "precision=int8", "max_drop=0.2", f"output={path}")
+    image, corners = scene(1001)
+    found = np.array([record[4:8] for record in fieldzoo.load(path).predict(np.asarray(image), threshold=0.2)])
+    assert (iou(found, np.array(corners)).max(axis=0) > 0.5).all()
+
+
+def test_video_gives_a_count_for_every_sampled_frame(cli, detector, tmp_path):
+    with av.open(str(video := tmp_path / "pen.mkv"), "w") as container:
+        stream = container.add_stream("ffv1", 10, width=96, height=64, pix_fmt="bgr0")
+        empty = Image.fromarray(np.random.default_rng(0).integers(90, 130, (64, 96, 3), np.uint8))
+        for number in range(40):
+            container.mux(stream.encode(av.VideoFrame.from_image(scene(3)[0] if number < 15 else empty)))
+        container.mux(stream.encode(None))
+    options = ["every_s=1", "interval_s=2", f"pictures={tmp_path}/drawn"]
+    cli("predict", f"checkpoint={detector}/model.onnx", f"input={video}", f"output={tmp_path}/out.csv", *options)
+    counts = [(int(row["frame"]), int(row["visible_count"])) for row in rows_of(tmp_path / "out.counts.csv")]
+    assert counts == [(0, 2), (10, 2), (20, 0), (30, 0)]
+    assert [row["max_visible_count"] for row in rows_of(tmp_path / "out.intervals.csv")] == ["2", "0"]
+    assert list(rows_of(tmp_path / "out.csv")[0])[:8] == ["file", "frame", "label", "score", "x1", "y1", "x2", "y2"]
+    assert len(list((tmp_path / "drawn").glob("pen_*.jpg"))) == 4
+    cli("frames", f"input={video}", "every_s=2", f"output={tmp_path}/frames")
+    assert sorted(path.name for path in (tmp_path / "frames").iterdir()) == ["pen_000000.jpg", "pen_000020.jpg"]
+    (tmp_path / "pen.webm").write_bytes(video.read_bytes())
+    cli("frames", f"input={tmp_path}", "every_s=9", f"output={tmp_path}/both", "overwrite=true")
+    assert sorted(path.name for path in (tmp_path / "both").iterdir()) == ["pen.mkv_000000.jpg", "pen.webm_000000.jpg"]
+
+
+def test_the_mobilenet_backbone_trains_and_prunes(cli, boxes, tmp_path):
+    small = [
+        "backbone=mobilenetv2",
+        "model.pretrained=false",
+        "model.image_size=64",
+        "model.width=0.5",
+        "data.batch_size=4",
+    ]
+    cli("train", "experiment=pig_detection", *small, "trainer.max_steps=2", f"data.root={boxes}", f"output={tmp_path}")
+    model = fieldzoo.load(tmp_path)
+    assert model.info.architecture == "mobilenetv2-yolov3"
+    assert [output.shape[1:] for output in model(torch.zeros(1, 3, 64, 64))] == [(21, 2, 2), (21, 4, 4), (21, 8, 8)]
