@@ -67,6 +67,14 @@ _TASKS = [
         datamodule="datamodules.images.detection:DetectionDataModule",
         outcome="evaluation.detection:DetectionOutcome",
     ),
+    Task(
+        "image_classes",
+        tensor_names=("images", "probabilities"),
+        analysis="runtime.images.classes:ImageClassAnalysis",
+        data_settings="configs.image_classes:ImageClassData",
+        model_settings=("configs.image_classes:ImageCNN",),
+        datamodule="datamodules.images.classes:ImageClassDataModule",
+    ),
     # A user's own module, compressed by `compression.compress`. It comes with no data.
     Task(
         "custom",

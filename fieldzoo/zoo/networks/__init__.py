@@ -1,5 +1,5 @@
 """Our own networks. Importing this package registers them."""
 
-from fieldzoo.zoo.networks import cnn, mlp, yolov3
+from fieldzoo.zoo.networks import cnn, image_cnn, mlp, yolov3
 
-__all__ = ["cnn", "mlp", "yolov3"]
+__all__ = ["cnn", "image_cnn", "mlp", "yolov3"]
