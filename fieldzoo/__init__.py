@@ -6,7 +6,7 @@ import importlib
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, overload
 
-from fieldzoo.runtime.entries import list_models, locate
+from fieldzoo.runtime.entries import is_export, list_models, locate
 from fieldzoo.runtime.errors import FieldzooError
 
 if TYPE_CHECKING:
@@ -50,7 +50,7 @@ def load(model: str | Path, threads: int = 1, *, num_classes: int | None = None)
         threads: For each call of an export, which needs no torch.
         num_classes: Give the model new, untrained output layers for this many classes, labelled "0", "1" and so on.
     """
-    from fieldzoo.runtime.engines import Export, is_export
+    from fieldzoo.runtime.engines import Export
 
     if is_export(path := locate(model)):
         if num_classes is not None:

@@ -11,6 +11,7 @@ from fieldzoo.runtime.files import existing
 from fieldzoo.runtime.tables.csv_files import is_missing, read_text
 
 BACKGROUND_NAMES = {"noise", "background", "silence", "other", "nocall"}
+INVISIBLE = ("Cf", "Cc")  # Unicode's categories of formatting and control characters
 JOINERS = "\u200c\u200d"  # invisible, but part of the spelling in Persian and in Indic scripts
 
 
@@ -18,7 +19,9 @@ JOINERS = "\u200c\u200d"  # invisible, but part of the spelling in Persian and i
 def _cleaned(text: str) -> str:
     # macOS spells accents in file names differently from how people type them, and web pages add invisible marks.
     letters = (" " if letter.isspace() and letter != "\t" else letter for letter in unicodedata.normalize("NFC", text))
-    name = "".join(letter for letter in letters if letter in JOINERS or unicodedata.category(letter) != "Cf")
+    name = "".join(
+        letter for letter in letters if letter in f"{JOINERS}\t" or unicodedata.category(letter) not in INVISIBLE
+    )
     name = re.sub(rf"(?<![^\0-\x7f])[{JOINERS}]", "", name).strip()
     return "" if is_missing(name) else name
 

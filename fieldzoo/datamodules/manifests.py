@@ -3,6 +3,7 @@
 import csv
 import os
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from pathlib import Path, PureWindowsPath
@@ -35,7 +36,11 @@ def manifest_columns(settings: ListedInManifest) -> list[str]:
 
 
 def path_beside(table: Path, name: str) -> Path:
-    return table.parent / Path(PureWindowsPath(name).as_posix()).expanduser()
+    """macOS spells accents in file names differently from other systems, and a table may come from either."""
+    plain = PureWindowsPath(name.replace("\0", "")).as_posix()
+    forms = (plain, unicodedata.normalize("NFC", plain), unicodedata.normalize("NFD", plain))
+    paths = [table.parent / Path(form).expanduser() for form in dict.fromkeys(forms)]
+    return next((path for path in paths if paths[1:] and path.exists()), paths[0])
 
 
 def only_manifest(inventory: Inventory, manifests: list[Path]) -> Path | None:

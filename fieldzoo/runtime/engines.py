@@ -85,10 +85,6 @@ class TfliteEngine:
 ENGINES: dict[str, type[OnnxEngine | TfliteEngine]] = {"onnx": OnnxEngine, "tflite": TfliteEngine}
 
 
-def is_export(path: Path) -> bool:
-    return path.suffix.lower().removeprefix(".") in ENGINES
-
-
 class Export(Predictor):
     """An exported file in its own runtime."""
 

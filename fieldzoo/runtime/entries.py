@@ -13,6 +13,10 @@ def list_models() -> list[str]:
     return sorted(path.stem for path in ENTRIES.glob("*.safetensors"))
 
 
+def is_export(path: Path) -> bool:
+    return path.suffix.lower() in (".onnx", ".tflite")
+
+
 def locate(model: str | Path) -> Path:
     """Return the file behind an entry's name, a path, an output folder or `hf://owner/repo[@revision][/file]`."""
     name = str(model)

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from fieldzoo.configs.data import COLUMN, FACT, PLACE, Data
-from fieldzoo.runtime.engines import Export, is_export
+from fieldzoo.runtime.entries import is_export
 from fieldzoo.runtime.errors import FieldzooError
 from fieldzoo.runtime.metadata import ModelInfo, read_model_info
 from fieldzoo.tasks import TASKS
@@ -24,6 +24,8 @@ METHOD = {
 
 
 def info_of(path: Path) -> ModelInfo:
+    from fieldzoo.runtime.engines import Export  # numpy would slow every --help down
+
     info = Export(path).info if is_export(path) else read_model_info(path)
     if not TASKS[info.task].datamodule:
         raise FieldzooError(f"{path} holds a custom module: open it with fieldzoo.compression.load(path, module)")

@@ -16,8 +16,7 @@ from fieldzoo.configs.sound import FrozenMLP
 from fieldzoo.configs.tables import MLP
 from fieldzoo.datamodules.base import DataModule
 from fieldzoo.datamodules.sound.demo import generated_data
-from fieldzoo.runtime.engines import is_export
-from fieldzoo.runtime.entries import locate
+from fieldzoo.runtime.entries import is_export, locate
 from fieldzoo.runtime.errors import FieldzooError
 from fieldzoo.runtime.metadata import ModelInfo
 from fieldzoo.settings.inheritance import LENGTH, RECIPE

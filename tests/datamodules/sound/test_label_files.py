@@ -201,3 +201,11 @@ def test_a_class_goes_by_its_folder_and_not_by_a_link_to_it(tmp_path):
     (recordings(tmp_path, ["owl/a.wav", "wren/b.wav"]) / "latest").symlink_to("wren")
     data = read_data(tmp_path)
     assert labels_of(data) == {"owl/a": {"owl"}, "wren/b": {"wren"}} and noted(data, "links", "latest")
+
+
+@pytest.mark.parametrize(("on_disk", "in_table"), [("NFC", "NFD"), ("NFD", "NFC")])
+def test_a_manifest_finds_files_whose_accents_another_system_spelt(tmp_path, on_disk, in_table):
+    recordings(tmp_path, [unicodedata.normalize(on_disk, "Grün/a.wav"), "b.wav"])
+    rows = unicodedata.normalize(in_table, "path,label\nGrün/a.wav,owl\0\nb.wav,wren\n")
+    (tmp_path / "all.csv").write_text(rows, encoding="utf-8")
+    assert [item.labels for item in read_data(tmp_path).items] == [{"owl"}, {"wren"}]
