@@ -16,7 +16,7 @@ def _warped(maps: Tensor, transform: Tensor) -> Tensor:
 class SpecAugment:
     """`warp` stands for other individuals of a species, and `mask` for calls that are partly drowned.
 
-    Time is stretched by up to `warp`, and pitch shifted by up to a sixth of that share of the bands. A stretch of time
+    Time is stretched by up to `warp`, and pitch shifted by up to a sixth of that, in bands. A stretch of time
     and one of frequency, each up to `mask`, are blanked in the first plane. Targets that are timelines stretch along.
     """
 

@@ -18,7 +18,7 @@ from fieldzoo.runtime.files import write_whole
 from fieldzoo.runtime.latency_table import measure_probes
 from fieldzoo.zoo.model import ZooModel, make_model
 
-# The typical share of each width that a probe keeps, and the chance that it loses each removable block.
+# The typical fraction of each width that a probe keeps, and the chance that it loses each removable block.
 PROBES = [
     (1, 0),
     (0.7, 0.2),

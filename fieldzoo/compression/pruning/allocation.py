@@ -8,7 +8,7 @@ from fieldzoo.compression.pruning import knapsack
 from fieldzoo.compression.pruning.importance import Importance
 from fieldzoo.compression.pruning.structure import Group
 
-Cost = Callable[[np.ndarray], np.ndarray]  # widths -> the share of each limit that they use
+Cost = Callable[[np.ndarray], np.ndarray]  # widths -> the fraction of each limit that they use
 
 
 def width_options(group: Group, step: int, floor: float = 0.0) -> np.ndarray:
@@ -73,7 +73,7 @@ def knapsack_widths(options: Sequence[np.ndarray], importances: Sequence[Importa
 
 
 def uniform_widths(options: Sequence[np.ndarray], importances: Sequence[Importance], cost: Cost) -> np.ndarray:
-    """The same share of every group: the usual rule, against which the knapsack is measured."""
+    """The same fraction of every group: the usual rule, against which the knapsack is measured."""
     for share in np.linspace(1, 0, 500):
         widths = np.array(
             [min(filter(None, group), key=lambda width: abs(width - share * group[-1])) for group in options]

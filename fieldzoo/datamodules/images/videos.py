@@ -15,8 +15,8 @@ from fieldzoo.datamodules.images.pictures import Picture
 from fieldzoo.datamodules.splits import components
 
 BLOCKS = 6
-GAP = 0.04  # the share of a video's frames that is left out beside a held-out block
-DOMINANT = 0.8  # the share of the images above which a video must be cut, for anything to be held out
+GAP = 0.04  # the fraction of a video's frames that is left out beside a held-out block
+DOMINANT = 0.8  # the fraction of the images above which a video must be cut, for anything to be held out
 FEWEST_TO_JUDGE = 5
 
 

@@ -25,12 +25,12 @@ from fieldzoo.runtime.files import existing
 from fieldzoo.runtime.inventory import SOUND, Inventory
 from fieldzoo.runtime.sound.segments import Segment, is_flat, padded, segment
 
-ANYWHERE = 0.15  # the share of crops taken at random, and not around an event
+ANYWHERE = 0.15  # the fraction of crops taken at random, and not around an event
 # Where a model must name a class, a clip's pauses get one too. Crops from them teach it to be unsure there.
 PAUSES = 0.5
-# The share that is silence or plain noise, which must score nothing: beside recorded background, and in place of it.
+# The fraction that is silence or plain noise, which must score nothing: beside recorded background, and in place of it.
 SYNTHETIC, SYNTHETIC_ALONE = 0.03, 0.1
-UNLABELLED = 0.3  # the share from unlabelled recordings, where there are any
+UNLABELLED = 0.3  # the fraction from unlabelled recordings, where there are any
 
 
 class SoundDataModule(DataModule[Recording]):
