@@ -121,9 +121,8 @@ def _parsed(default: Command, merged: Merged, source: ModelInfo | None) -> Any:
     return settings
 
 
-def _with_checkpoint(
-    default: DataCommand, base: str, overrides: Sequence[str], own: OwnConfigs
-) -> tuple[Any, ModelInfo]:
+def _with_checkpoint(command: str, overrides: Sequence[str], own: OwnConfigs) -> tuple[Any, ModelInfo]:
+    default, base = COMMANDS[command].schema(), own.name or "no_groups"
     alone = merge(base, overrides, own)
     source = inheritance.info_of(locate(str(_resolved(alone.values, "checkpoint"))))
     stored: dict[str, Any] = {"data": inheritance.stored_data(source)}
@@ -131,7 +130,8 @@ def _with_checkpoint(
         # A model that is chosen brings its own way of training.
         stored |= inheritance.stored_recipe(source, has_new_method=bool(alone.choices.get("compression")))
     settings = _parsed(default, merge(base, overrides, own, stored), source)
-    if foreign := inheritance.foreign_facts(settings.data, source, set(alone.values.get("data") or ())):
+    idle = {key.removeprefix("data.") for key in unused.for_other_commands(command, settings)}
+    if foreign := inheritance.foreign_facts(settings.data, source, {*(alone.values.get("data") or ()), *idle}):
         stored["data"] = {name: value for name, value in stored["data"].items() if name not in foreign}
         settings = _parsed(default, merge(base, overrides, own, stored), source)
     if isinstance(settings, Training) and not isinstance(settings.model, FrozenMLP):
@@ -149,7 +149,7 @@ def compose_prepared(command: str, overrides: Sequence[str], own: OwnConfigs = N
     default, typed, source = COMMANDS[command].schema(), list(map(key_of, overrides)), None
     merged = merge(base_config(command, own), overrides, own)
     if isinstance(default, DataCommand) and merged.values.get("checkpoint"):
-        settings, source = _with_checkpoint(default, own.name or "no_groups", overrides, own)
+        settings, source = _with_checkpoint(command, overrides, own)
     else:
         settings = _parsed(default, merged, None)
     if command == "compress" and "trainer.max_steps" in typed:

@@ -47,15 +47,15 @@ def stored_recipe(info: ModelInfo, has_new_method: bool) -> dict[str, Any]:
     return recipe
 
 
-def foreign_facts(data: Data, info: ModelInfo, given: set[str]) -> list[str]:
+def foreign_facts(data: Data, info: ModelInfo, exempt: set[str]) -> list[str]:
     """The inherited data settings that do not hold for the data at `data.root`.
 
     Facts hold only for the model's own data set. Names of columns hold wherever the data has those columns.
-    `given` are the settings that were not inherited.
+    The `exempt` ones were not inherited, or are not used.
     """
     defaults = type(data)()
     facts, columns = (
-        [name for name in data.with_role(role) if name not in given and getattr(data, name) != getattr(defaults, name)]
+        [name for name in data.with_role(role) if name not in exempt and getattr(data, name) != getattr(defaults, name)]
         for role in (FACT, COLUMN)
     )
     if not data.roots or not (facts or columns):

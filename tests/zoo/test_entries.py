@@ -15,7 +15,7 @@ from fieldzoo.cli.list import card_of
 from fieldzoo.runtime.entries import ENTRIES
 
 ROOT = Path(__file__).parents[2]
-NAMES = ["birds-small", "birds-tiny", "esc10-mobilenetv2", "knocks-mlp", "music-mlp", "pigs-yolov3"]
+NAMES = ["beans-b0", "birds-small", "birds-tiny", "esc10-mobilenetv2", "knocks-mlp", "music-mlp", "pigs-yolov3"]
 
 
 def test_the_zoo_is_listed_and_small(cli):
@@ -75,3 +75,9 @@ fieldzoo.load("birds-small").predict(torch.zeros(9000), 48000)
 assert state() == before and "lightning" not in sys.modules and "hydra" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+@pytest.mark.parametrize(("level", "noise"), [(0, 0), (255, 0), (20, 8), (128, 60)])
+def test_the_bean_entry_sees_nothing_in_a_blank_or_noisy_frame(level, noise):
+    pixels = np.random.default_rng(0).normal(level, noise, (240, 320, 3)).clip(0, 255).astype(np.uint8)
+    assert fieldzoo.load("beans-b0").predict(pixels) == []
