@@ -1,159 +1,137 @@
-"""The bird models against BirdNET v2.4: accuracy on the test recordings, and speed side by side."""
+"""The bird models against BirdNET v2.4: at home, at new sites, on sound with no birds, and speed side by side."""
 
 import json
-import re
-import subprocess
-import sys
-from collections import defaultdict
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 import numpy as np
-from ai_edge_litert.interpreter import Interpreter
-from common import exported, made, metrics_of, parser, report, timed
+from common import made, parser, report
 from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import average_precision_score
 from sklearn.multiclass import OneVsRestClassifier
 
 import fieldzoo
+from fieldzoo.compression.distillation.foreign import ForeignModel
+from fieldzoo.compression.distillation.names import match_classes
 from fieldzoo.datamodules.sound.audacity import read_audacity
+from fieldzoo.runtime.metadata import ModelInfo
+from fieldzoo.runtime.predictor import Predictor
 from fieldzoo.runtime.sound.decoding import AudioStream
-from fieldzoo.runtime.sound.segments import windows
-from fieldzoo.runtime.tables.csv_files import read_table, write_csv
+from fieldzoo.runtime.sound.segments import segment
 from fieldzoo.runtime.timing import best_times_ms
+from fieldzoo.settings.composing import compose
 
-BIRDNET_RATE, BIRDNET_WINDOW = 48_000, 144_000
-SEEDS = (0, 1, 2)
-INT8 = ["compression=int8", "format=tflite", "precision=int8"]
-TINY = [*INT8, "budget.size_mb=0.98", "compression.steps=3000", "compression.optimizer.lr=4e-3"]
-TINY += ["compression.optimizer.weight_decay=0.05", "compression.weights.task=0.5"]
-TINY_SPEEDUP = 26.5  # over BirdNET: 25, and a margin for the latency table's error
-
-
-def birdnet_call(path: Path):
-    interpreter = Interpreter(model_path=str(path), num_threads=1)
-    interpreter.allocate_tensors()
-    first, last = interpreter.get_input_details()[0]["index"], interpreter.get_output_details()[0]["index"]
-
-    def call(samples: np.ndarray) -> np.ndarray:
-        interpreter.set_tensor(first, samples[None])
-        interpreter.invoke()
-        return interpreter.get_tensor(last)
-
-    return call
+SETS = {
+    "home": "birds/test/*.ogg",
+    "new": "europe/test/*/*",
+    "station": "europe/station/test/*/*",
+    "none": "no-birds/*/*",
+}
+Scores = dict[str, dict[Path, np.ndarray]]  # for each set and each file, [windows, 2 + classes]: start, end, scores
 
 
-def birdnet_predictions(path: Path, data: Path, output: Path) -> Path:
-    """Logistic regression on BirdNET's embeddings, fitted on all training recordings."""
-    if output.exists():
-        return output
-    interpreter = Interpreter(model_path=str(path), num_threads=1, experimental_preserve_all_tensors=True)
-    interpreter.allocate_tensors()
-    species = (data / "species.txt").read_text(encoding="utf-8").splitlines()
+def windows_of(model: Predictor, file: Path, output: int = 0) -> np.ndarray:
+    rate = model.info.sample_rate
+    pieces = segment(AudioStream(file, rate), model.info)
+    return np.array([[start / rate, end / rate, *model.infer(one[None])[output][0]] for start, end, one in pieces])
 
-    def embedded(part: str):
-        for file in sorted((data / part).glob("*.ogg")):
+
+def scores_of(score: Callable[[Path], np.ndarray], data: Path, store: Path, sets: tuple[str, ...] = (*SETS,)) -> Scores:
+    files = {name: sorted(data.glob(SETS[name])) for name in sets}
+    if not store.exists():
+        np.savez(store, **{str(file.relative_to(data)): score(file) for own in files.values() for file in own})
+    with np.load(store) as stored:
+        return {name: {file: stored[str(file.relative_to(data))] for file in own} for name, own in files.items()}
+
+
+def home_ap(scores: Scores, labels: list[str]) -> float:
+    truth = [
+        [label in {e.label for e in read_audacity(f.with_suffix(".txt"))} for label in labels] for f in scores["home"]
+    ]
+    return float(average_precision_score(truth, [windows[:, 2:].max(0) for windows in scores["home"].values()]))
+
+
+def figures(scores: Scores, labels: list[str], thresholds: np.ndarray) -> dict[str, float]:
+    """A file's score is that of its best window. An alarm is a run of windows with any detection."""
+    found = {}
+    for name in ("new", "station"):
+        known = {file: rows for file, rows in scores[name].items() if file.parent.name in labels}
+        best, truth = (
+            np.array([rows[:, 2:].max(0) for rows in known.values()]),
+            [labels.index(f.parent.name) for f in known],
+        )
+        found |= {f"{name}_files": len(known), f"{name}_top_1": float(np.mean(best.argmax(1) == truth))}
+        found[f"{name}_recall"] = float(np.mean((best >= thresholds)[np.arange(len(truth)), truth]))
+    fired = {file: (rows[:, 2:] >= thresholds).any(1) for file, rows in scores["none"].items()}
+    hours = sum(rows[-1, 1] for rows in scores["none"].values()) / 3600
+    found["no_birds_fired"] = float(np.mean([own.any() for own in fired.values()]))
+    for kind in sorted({file.parent.name for file in fired}):
+        found[kind] = sum(bool(own.any()) for file, own in fired.items() if file.parent.name == kind)
+    runs = sum(int((np.diff(own.astype(int), prepend=0) == 1).sum()) for own in fired.values())
+    return found | {"alarms_per_hour": runs / hours}
+
+
+def birdnet_records(birdnet: ForeignModel, data: Path, work: Path, lists: list[list[str]]) -> dict[str, dict]:
+    """As it comes, for each list of species; and at home, with logistic regression on its embeddings."""
+    columns = match_classes(sorted({*lists[0], *lists[1]}), birdnet.labels, True, {})[0]
+    kept = [0, 1, *(2 + column for column in columns.values())]
+    scores = scores_of(lambda file: windows_of(birdnet, file)[:, kept], data, work / "birdnet.npz", (*SETS,)[1:])
+    records = {}
+    for species in lists:
+        labels = [name for name in species if name in columns]
+        own = [0, 1, *(2 + list(columns).index(name) for name in labels)]
+        chosen = {name: {file: rows[:, own] for file, rows in files.items()} for name, files in scores.items()}
+        records[f"BirdNET, {len(species)} species"] = figures(chosen, labels, np.array(0.5))
+    if not (fitted := work / "birdnet-fitted.json").exists():
+        embeddings, targets = [], []
+        for file in sorted(data.glob("birds/train/*.ogg")):
             events = read_audacity(file.with_suffix(".txt"))
-            sound = (chunk.samples for chunk in AudioStream(file, BIRDNET_RATE))
-            for start, end, samples in windows(sound, BIRDNET_WINDOW, BIRDNET_WINDOW):
-                interpreter.set_tensor(interpreter.get_input_details()[0]["index"], samples[None])
-                interpreter.invoke()
-                heard = {e.label for e in events if e.start_s < end / BIRDNET_RATE and e.end_s > start / BIRDNET_RATE}
-                embedding = interpreter.get_tensor(interpreter.get_output_details()[0]["index"] - 1)[0]
-                yield file.name, embedding, [name in heard for name in species]
-
-    _, embeddings, targets = zip(*embedded("train"), strict=True)
-    classifier = OneVsRestClassifier(LogisticRegression(max_iter=1000)).fit(np.array(embeddings), np.array(targets))
-    files, embeddings, _ = zip(*embedded("test"), strict=True)
-    scores = zip(files, classifier.predict_proba(np.array(embeddings)), strict=True)
-    write_csv(
-        output, ["file", "label", "score"], ((f, *pair) for f, row in scores for pair in zip(species, row, strict=True))
-    )
-    return output
-
-
-def trained(data: Path, work: Path, birdnet: Callable[[], object]) -> dict[str, Path]:
-    """For each seed a teacher, and a tiny model that is pruned from it and distilled from all three."""
-    root = f"data.root={data}"
-    recipe = ["train", root, "data.classes=species.txt"]
-    teachers = [made(work / f"teacher-{seed}", *recipe, "experiment=bird_sounds", f"seed={seed}") for seed in SEEDS]
-    if not (table := work / "latency.json").exists():
-        timed("probes", f"checkpoint={teachers[0]}", *INT8, f"output={work / 'probes'}", "overwrite=true")
-        made(table, "benchmark", f"checkpoint={work / 'probes'}")
-    info = fieldzoo.load(teachers[0]).info
-    windows_in_birdnets = BIRDNET_WINDOW / BIRDNET_RATE * info.sample_rate / info.hop_samples
-    latency_ms = best_times_ms({"BirdNET": birdnet})["BirdNET"] / windows_in_birdnets / TINY_SPEEDUP
-    budget = [f"budget.latency_ms={latency_ms:.3f}", f"budget.latency_table={table}"]
-    files = {}
-    for seed, teacher in enumerate(teachers):
-        ensemble = ",".join(str(other) for other in teachers if other != teacher)
-        arguments = [f"checkpoint={teacher}", f"ensemble=[{ensemble}]", root, *TINY, *budget]
-        tiny = made(work / f"tiny-{seed}", "compress", *arguments, f"seed={seed}")
-        files[f"teacher {seed}, tflite fp32"] = exported(teacher, "tflite")
-        files[f"tiny {seed}, onnx fp32"] = exported(tiny, "onnx")
-        files |= {f"tiny {seed}, {format} int8": exported(tiny, format, "int8", data) for format in ("onnx", "tflite")}
-    others = {
-        "pruned by default": ["compress", f"checkpoint={teachers[0]}", root],
-        "pruned to a quarter": ["compress", f"checkpoint={teachers[0]}", root, "budget.macs=0.25"],
-        "trained at half width": [*recipe, "experiment=bird_sounds", "model.width=0.5"],
-        "b0": [*recipe, "experiment=bird_sounds_b0"],
-    }
-    return files | {name: exported(made(work / name, *arguments), "tflite") for name, arguments in others.items()}
-
-
-def averaged(predictions: list[Path], output: Path) -> Path:
-    """The mean of several models' best scores in each recording. Their windows need not be alike."""
-    columns, best = ["file", "label", "score"], defaultdict(lambda: defaultdict(float))
-    for path in predictions:
-        for *key, score in zip(*map(read_table(path, columns).texts, columns), strict=True):
-            best[*key][path] = max(best[*key][path], float(score))
-    write_csv(output, columns, ((*key, np.mean([*own.values()])) for key, own in best.items()))
-    return output
+            for start, end, *embedding in windows_of(birdnet, file, output=1):
+                heard = {event.label for event in events if event.start_s < end and event.end_s > start}
+                embeddings.append(embedding)
+                targets.append([name in heard for name in lists[0]])
+        fit = OneVsRestClassifier(LogisticRegression(max_iter=1000)).fit(np.array(embeddings), np.array(targets))
+        home = {file: windows_of(birdnet, file, output=1) for file in sorted(data.glob(SETS["home"]))}
+        home = {file: np.hstack([rows[:, :2], fit.predict_proba(rows[:, 2:])]) for file, rows in home.items()}
+        fitted.write_text(json.dumps(home_ap({"home": home}, lists[0])))
+    next(iter(records.values()))["home_ap"] = json.loads(fitted.read_text())
+    return records
 
 
 def main() -> None:
     arguments = parser(__doc__)
-    arguments.add_argument("--birdnet", type=Path, required=True, help="BirdNET_GLOBAL_6K_V2.4_Model_FP32.tflite")
-    arguments.add_argument("--scorer", type=Path, required=True, help="a script: PREDICTIONS RECORDINGS SPECIES")
+    arguments.add_argument("--birdnet", type=Path, nargs=2, required=True, metavar=("TFLITE", "LABELS"))
+    arguments.add_argument("--also", type=Path, nargs="*", default=[], help="further exports, named by their stems")
     options = arguments.parse_args()
-    data, work = options.data / "birds", options.work / "birds"
-
-    def scored(predictions: Path) -> dict[str, float]:
-        printed = subprocess.check_output(
-            [sys.executable, options.scorer, predictions, data / "test", data / "species.txt"]
-        )
-        return dict(zip(["ap", "auc"], map(float, re.findall(rb"\d\.\d+", printed)), strict=True))
-
-    noise = np.random.default_rng(0).normal(0, 0.05, BIRDNET_WINDOW).astype(np.float32)
-    birdnet = partial(birdnet_call(options.birdnet), noise)
-    files = trained(data / "train", work, birdnet)
-    records = {"BirdNET": scored(birdnet_predictions(options.birdnet, data, work / "birdnet.csv"))}
-    for name, path in files.items():
-        predictions = Path(f"{path}.csv")
-        records[name] = scored(
-            made(predictions, "predict", f"checkpoint={path}", f"input={data / 'test'}", "threshold=0")
-        )
-        metrics = metrics_of(path.parent)
-        records[name] |= {"validation_ap": metrics["validation"]["macro_ap"]}
-        records[name] |= {fact: metrics[fact] for fact in ("macs", "seconds")}
-    for path in sorted(options.work.glob("pruning-*/*.tflite")):  # where pruning.py has run
-        files[name := f"{path.parent.name}: {path.stem}"] = path
-        records[name] = {"ap": json.loads(path.with_suffix(".json").read_text())["score"]}
-
+    data, work = options.data, options.work / "birds"
+    work.mkdir(parents=True, exist_ok=True)
+    files = {
+        name: made(work / f"{name}.tflite", "export", f"checkpoint={name}", f"precision={precision}")
+        for name, precision in {"birds-small": "fp32", "birds-tiny": "int8", "birds-europe": "int8"}.items()
+    }
+    files |= {path.stem: path for path in options.also}
     models = {name: fieldzoo.load(path) for name, path in files.items()}
-    calls = {name: partial(model.infer, noise[None, : model.info.window_samples]) for name, model in models.items()}
-    times = best_times_ms({"BirdNET": birdnet, **calls})
+    contract = compose("distill", "teacher=birdnet_v24", f"teacher.labels={options.birdnet[1]}").settings.teacher
+    birdnet = ForeignModel(options.birdnet[0], contract, ModelInfo("sound", "", [], sample_rate=1), False)
+    birdnet.info = replace(birdnet.info, hop_samples=birdnet.info.window_samples)
+    lists = [models[name].labels for name in ("birds-tiny", "birds-europe")]
+    records = birdnet_records(birdnet, data, work, lists)
+    models |= dict.fromkeys(records, birdnet)
+    for name in files:
+        scores = scores_of(partial(windows_of, model := models[name]), data, work / f"{name}.npz")
+        records[name] = figures(scores, model.labels, np.array(model.info.thresholds))
+        records[name] |= {"home_ap": home_ap(scores, model.labels)} if model.labels == lists[0] else {}
+
+    noise = np.random.default_rng(0).normal(0, 0.05, (1, birdnet.info.window_samples)).astype(np.float32)
+    times = best_times_ms(
+        {n: partial(model.infer, noise[:, : model.info.window_samples]) for n, model in models.items()}
+    )
     for name, record in records.items():
-        hop_s = models[name].info.hop_samples / models[name].info.sample_rate if name in models else 3
-        record |= {"size_mb": files.get(name, options.birdnet).stat().st_size / 1e6, "ms_per_s": times[name] / hop_s}
-    teachers = [f"teacher {seed}, tflite fp32" for seed in SEEDS]
-    teams = {"teachers": teachers, "teacher 0 and b0": [teachers[0], "b0"], "teachers and b0": [*teachers, "b0"]}
-    for team, names in teams.items():
-        together = scored(averaged([Path(f"{files[name]}.csv") for name in names], work / f"{team}.csv"))
-        together |= {cost: sum(records[name][cost] for name in names) for cost in ("size_mb", "ms_per_s")}
-        records[f"together: {team}"] = together
-    for record in records.values():
-        record["times_birdnet"] = records["BirdNET"]["ms_per_s"] / record["ms_per_s"]
+        info, path = models[name].info, files.get(name, options.birdnet[0])
+        record |= {"size_mb": path.stat().st_size / 1e6, "ms_per_s": times[name] * info.sample_rate / info.hop_samples}
+        record["times_birdnet"] = next(iter(records.values()))["ms_per_s"] / record["ms_per_s"]
     report(options.work / "birds.json", records)
 
 

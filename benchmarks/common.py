@@ -47,6 +47,12 @@ def made(output: Path, *arguments: object) -> Path:
     return output
 
 
+def home_model(options: argparse.Namespace, experiment: str) -> Path:
+    """That experiment, trained on `birds/train` alone."""
+    data = [f"data.root={options.data / 'birds/train'}", "data.classes=species.txt"]
+    return made(options.work / "birds" / experiment, "train", f"experiment={experiment}", *data)
+
+
 def exported(folder: Path, format: str, precision: str = "fp32", data: Path | None = None) -> Path:
     options = [f"precision={precision}", *([f"data.root={data}"] if data else [])]
     return made(folder / f"{precision}.{format}", "export", f"checkpoint={folder}", *options)

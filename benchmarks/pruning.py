@@ -10,7 +10,7 @@ from itertools import islice, product
 from pathlib import Path
 
 import torch
-from common import parser, report, settings_of
+from common import home_model, parser, report, settings_of
 from rivals import IMPORTANCES, torch_pruning
 from torch import nn
 
@@ -24,7 +24,6 @@ from fieldzoo.configs.schema import as_dict
 from fieldzoo.configs.training import Trainer
 from fieldzoo.datamodules import open_data
 from fieldzoo.evaluation import score
-from fieldzoo.export.converter import Converter
 from fieldzoo.runtime.files import write_whole
 from fieldzoo.training import TrainingModule, make_module
 from fieldzoo.training.fitting import fit
@@ -33,7 +32,7 @@ from fieldzoo.training.transform import network_batches
 from fieldzoo.workflows.exporting import split_data
 from fieldzoo.zoo.model import ZooModel, make_model
 
-TEACHERS = {"birds": "birds/teacher-0", "b0": "birds/b0", "paper": "birds/b0", "esc10": "esc10/trained/fold-1"}
+TEACHERS = {"birds": "bird_sounds", "b0": "bird_sounds_b0", "paper": "bird_sounds_b0", "esc10": None}
 ABLATIONS = {"knapsack": {"allocation": "uniform"}, "refit": {"refit_samples": 0}, "inner loss": {"inner": False}}
 TUNING_STEPS, TUNING_RATES = 24, (1e-3, 3e-3, 9e-3)
 Timed = tuple[nn.Module, float]  # a network, and the seconds that making it took
@@ -66,13 +65,11 @@ class Bench:
     def score(self, network: nn.Module) -> float:
         return score(self.model(network), self.test, self.test_items).value
 
-    def keep(self, name: str, run: Callable[[], tuple[nn.Module, dict]], export: bool = False) -> None:
+    def keep(self, name: str, run: Callable[[], tuple[nn.Module, dict]]) -> None:
         if not (path := self.work / f"{name}.json").exists():
             torch.manual_seed(0)
             network, facts = run()
             sizes = {"macs": count_macs(network, self.sample[:1]), "parameters": count_parameters(network)}
-            if export:  # for birds.py to time
-                write_whole(path.with_suffix(".tflite"), Converter(self.model(network), "tflite").in_float())
             write_whole(path, json.dumps({"score": self.score(network)} | sizes | facts))
         self.records[name] = json.loads(path.read_text())
         print(name, self.records[name], flush=True)
@@ -130,24 +127,26 @@ class Bench:
 
 def main() -> None:
     arguments = parser(__doc__)
-    arguments.add_argument("set", choices=TEACHERS, help="birds.py or sounds.py trains its teacher")
+    arguments.add_argument("set", choices=TEACHERS, help="sounds.py trains the teacher for esc10")
     arguments.add_argument("--seconds", type=float, required=True, help="for each run, pruning included")
     arguments.add_argument("--ablate", action="store_true", help="also leave out each part of our method in turn")
     options = arguments.parse_args()
     keep_freed_memory()
-    teacher, seconds = options.work / TEACHERS[options.set], options.seconds
-    is_birds = options.set != "esc10"
-    parts = (options.data / "birds/train", options.data / "birds/test") if is_birds else (options.data / "esc10", None)
+    experiment, seconds = TEACHERS[options.set], options.seconds
+    teacher = home_model(options, experiment) if experiment else options.work / "esc10/trained/fold-1"
+    parts = (
+        (options.data / "birds/train", options.data / "birds/test") if experiment else (options.data / "esc10", None)
+    )
     bench = Bench(teacher, *parts, options.work / f"pruning-{options.set}")
     if options.set == "paper":
         for millions in (3.0, 2.2, 1.5):
-            bench.keep(f"paper {millions}M", partial(bench.paper, seconds, millions * 1e6), export=True)
+            bench.keep(f"paper {millions}M", partial(bench.paper, seconds, millions * 1e6))
     else:
         for share in (0.25, 0.1):
-            bench.keep(f"ours {share:.0%}", partial(bench.ours, seconds, share), is_birds)
+            bench.keep(f"ours {share:.0%}", partial(bench.ours, seconds, share))
             for importance in IMPORTANCES:
                 rival = partial(bench.rival, seconds, share, importance)
-                bench.keep(f"Torch-Pruning {importance} {share:.0%}", rival, is_birds)
+                bench.keep(f"Torch-Pruning {importance} {share:.0%}", rival)
         for name, changes in ABLATIONS.items() if options.ablate else []:
             bench.keep(f"no {name} 10%", partial(bench.ours, seconds, 0.1, **changes))
     report(options.work / f"pruning-{options.set}.json", bench.records)

@@ -7,7 +7,7 @@ import numpy as np
 import timm
 import torch
 import torchaudio
-from common import parser, report, settings_of
+from common import home_model, parser, report, settings_of
 
 import fieldzoo
 from fieldzoo.configs.training import Optimizer, Trainer
@@ -21,8 +21,8 @@ WARM_UP, STEPS = 8, 50
 
 def main() -> None:
     options = parser(__doc__).parse_args()
-    model = fieldzoo.load(options.work / "birds/b0")
-    data = split_data(model, settings_of(options.work / "birds/b0", options.data / "birds/train").data)
+    model = fieldzoo.load(folder := home_model(options, "bird_sounds_b0"))
+    data = split_data(model, settings_of(folder, options.data / "birds/train").data)
     front = model.info.frontend
     mel = torchaudio.transforms.MelSpectrogram(
         front["sample_rate"],

@@ -5,7 +5,7 @@ from functools import cache
 from pkgutil import resolve_name
 from typing import Any, Literal
 
-Part = Literal["analysis", "data_settings", "datamodule", "model", "module", "outcome", "baseline_features"]
+Part = Literal["analysis", "data_settings", "datamodule", "model", "module", "outcome", "baseline_features", "course"]
 
 
 @cache
@@ -27,6 +27,7 @@ class Task:
     datamodule: str | None = None
     outcome: str = "evaluation.classification:ExampleOutcome"  # its metrics
     baseline_features: str | None = None  # for the classic classifiers
+    course: str | None = None  # how a teacher's stored outputs become training data
 
     def load(self, part: Part) -> Any:
         """None for a part that the task lacks."""
@@ -46,6 +47,7 @@ _TASKS = [
         datamodule="datamodules.sound.datamodule:SoundDataModule",
         outcome="evaluation.sound:SoundOutcome",
         baseline_features="zoo.frontends.features:baseline_statistics",
+        course="compression.distillation.sound:SoundCourse",
     ),
     Task(
         "table",
@@ -66,6 +68,7 @@ _TASKS = [
         model_settings=("configs.detection:DetectorNetwork",),
         datamodule="datamodules.images.detection:DetectionDataModule",
         outcome="evaluation.detection:DetectionOutcome",
+        course="compression.distillation.images:BoxCourse",
     ),
     Task(
         "image_classes",
@@ -74,6 +77,7 @@ _TASKS = [
         data_settings="configs.image_classes:ImageClassData",
         model_settings=("configs.image_classes:ImageCNN",),
         datamodule="datamodules.images.classes:ImageClassDataModule",
+        course="compression.distillation.images:ImageClassCourse",
     ),
     # A user's own module, compressed by `compression.compress`. It comes with no data.
     Task(

@@ -17,7 +17,7 @@ BRIEF += ["compression.pruning.importance_samples=8", "compression.pruning.refit
 
 def check_output(command, settings):
     """What a documented command wrote is what the manual goes on to use it as."""
-    if command in ("train", "compress", "run", "export"):
+    if command in ("train", "distill", "compress", "run", "export"):
         expected = fieldzoo.load(settings["checkpoint"]).labels if command == "export" else PITCHES
         expected = {"pen": ["sow", "piglet"], "leaves": SPOTS}.get(settings.get("data.root"), expected)
         assert set(fieldzoo.load(settings["output"]).labels) == set(expected)
@@ -44,7 +44,7 @@ def test_the_manual_runs(cli, page, tmp_path, monkeypatch):
         for line in block.replace("\\\n", " ").splitlines() if language == "sh" else []:
             program, command, *arguments = shlex.split(line, comments=True)
             assert program == "fieldzoo"
-            brief = BRIEF if command in ("train", "compress", "run") else []
+            brief = BRIEF if command in ("train", "distill", "compress", "run") else []
             offline = ["model.pretrained=false"] * (command in ("train", "run") and "checkpoint=" not in line)
             cli(command, *arguments, *brief, *offline)
             check_output(command, dict(argument.partition("=")[::2] for argument in arguments))

@@ -3,7 +3,7 @@ from pathlib import Path
 from typing import Any
 
 import fieldzoo
-from fieldzoo.cli.printing import print_records, with_interval
+from fieldzoo.cli.printing import print_background, print_records, with_interval
 from fieldzoo.configs.commands import Evaluate
 from fieldzoo.datamodules import open_data
 from fieldzoo.evaluation import score
@@ -28,7 +28,7 @@ def run(settings: Evaluate) -> None:
     items, left_out = data.unseen()
     outcome = score(model, data, items)
     if settings.false_alarms_per_hour is not None or settings.save_model:
-        set_thresholds(model, outcome, data, settings.false_alarms_per_hour)
+        set_thresholds(model, [outcome], data, settings.false_alarms_per_hour)
         info.split["validation"] = sorted({*info.split.get("validation", ()), *(item.digest for item in items)})
     tuned_on = set(info.split.get("validation", ()))
     results: dict[str, Any] = outcome.summary(info.thresholds) | {"left_out": left_out, "grouping": data.grouping}
@@ -41,9 +41,10 @@ def run(settings: Evaluate) -> None:
     print_records("class", results["classes"])
     basis = f"{results['examples']} examples in {results['groups']} groups"
     print(f"\n{with_interval(results, outcome.metric, 'interval')} on {basis}")
-    for name in ("macro_auc", "ap50", "count_error"):
+    for name in ("macro_auc", "top_1", "ap50", "count_error"):
         if results.get(name) is not None:
             print(f"{name} {results[name]:.3f}")
+    print_background(results)
     if "events" in results:
         print(f"{with_interval(results, 'event_recall', 'event_recall_interval')} of {results['events']} events")
         alarms = with_interval(results, "false_alarms_per_hour", "false_alarms_per_hour_interval")

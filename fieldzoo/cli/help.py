@@ -39,7 +39,9 @@ def help_text(composition: Composition, summary: str) -> str:
     foreign, common, others = for_other_commands(command, settings), [], []
     if isinstance(settings, Training):
         common.append(_entry("experiment=NAME", f"The recipe: {_options('experiment')}."))
-        groups = [group for group in GROUPS if group != "experiment" and "," in _options(group)]
+        groups = [
+            group for group in GROUPS if group != "experiment" and hasattr(settings, group) and "," in _options(group)
+        ]
         others += [_entry(f"{group}=NAME", f"{_options(group)}.") for group in groups if group not in foreign]
         # These wait only for another setting.
         foreign = {key: reason for key, reason in foreign.items() if "budget" not in reason}

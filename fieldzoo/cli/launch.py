@@ -22,7 +22,7 @@ from fieldzoo.settings.overrides import QUOTES, for_hydra, quoted
 
 # Hydra writes no folders or logs of its own: every result goes where `output` says.
 QUIET = ["hydra.run.dir=.", "hydra.output_subdir=null", "hydra/job_logging=none", "hydra/hydra_logging=none"]
-WRITE_FOLDERS = ("run", "train", "compress", "probes")
+WRITE_FOLDERS = ("run", "train", "distill", "compress", "probes")
 
 
 class _Flags(argparse.ArgumentParser):

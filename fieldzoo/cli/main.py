@@ -13,6 +13,7 @@ COMMANDS = {
     "inspect": "look at a data set before training:  data.root=PATH [output=FILE.html]",
     "frames": "sample frames from video for labelling:  input=VIDEO every_s=10 output=DIR",
     "train": "train a model:  experiment=bird_sounds data.root=PATH output=DIR",
+    "distill": "learn from any teacher:  teacher.path=MODEL data.root=PATH data.unlabelled=FOLDER output=DIR",
     "compress": "prune and distil it:  checkpoint=MODEL data.root=PATH budget.macs=0.25 output=DIR",
     "export": "write a verified file:  checkpoint=MODEL format=onnx|tflite precision=fp32|int8 output=FILE",
     "predict": "analyse files or a live stream:  checkpoint=MODEL input=FILE_OR_FOLDER output=FILE.csv",

@@ -44,6 +44,11 @@ def headline(metrics: dict[str, Any]) -> tuple[str, float | None, float | None]:
     return metric, metrics["validation"].get(metric), None
 
 
+def print_background(figures: dict[str, Any]) -> None:
+    if "background_items" in figures:
+        print(f"{figures['background_alarms']} of {figures['background_items']} with only background raise an alarm.")
+
+
 def print_result(metrics: dict[str, Any], folder: str) -> None:
     metric, value, spread = headline(metrics)
     if value is None:
@@ -53,7 +58,14 @@ def print_result(metrics: dict[str, Any], folder: str) -> None:
         print(f"Cross-validation {metric} {value:.3f} +- {spread:.3f} over {folds} folds.")
     else:
         before = f"; before compression {_cell(metrics['before']['value'])}" if "before" in metrics else ""
-        print(f"Validation {with_interval(metrics['validation'], metric, 'interval')}{before}.")
+        validation = metrics["validation"]
+        where = " on held-out sources" * bool(validation.get("new_sources"))
+        print(f"Validation {with_interval(validation, metric, 'interval')}{where}{before}.")
+        if validation.get("same_sources") is not None:
+            print(f"On sources that it was trained on, {metric} {validation['same_sources']:.3f}.")
+        print_background(validation)
+    for licence in metrics.get("licences", ()):
+        print(f"It has learnt from work under these terms: {licence}")
     print(f"{metrics['parameters']:,} parameters, {metrics['macs']:,} MACs. Results and report.html are in {folder}")
 
 

@@ -34,7 +34,11 @@ class Compressed:
 
     def _packed(self, path: str | Path, overwrite: bool) -> ZooModel:
         check_writable(Path(path), overwrite)
-        return ZooModel(self.info, nn.Sequential(), self.model)
+        return (
+            self.model
+            if self.info.labels and isinstance(self.model, ZooModel)
+            else ZooModel(self.info, nn.Sequential(), self.model)
+        )
 
     def save(self, path: str | Path, overwrite: bool = False) -> None:
         save_model(self._packed(path, overwrite), Path(path))
@@ -46,7 +50,7 @@ class Compressed:
         return export(self._packed(path, overwrite), path, overwrite=overwrite)
 
 
-def _endless(loader: Iterable[Any]) -> Iterator[tuple[Tensor, Any]]:
+def endless(loader: Iterable[Any]) -> Iterator[tuple[Tensor, Any]]:
     while True:
         batch = None
         for batch in loader:
@@ -83,7 +87,7 @@ def compress(
     """
     if macs is None and params is None:
         raise FieldzooError("give a budget: macs= or params=, as a fraction or a count")
-    objective, pruning, batches = objective or Exclusive(), pruning or Pruning(), _endless(loader)
+    objective, pruning, batches = objective or Exclusive(), pruning or Pruning(), endless(loader)
     seed = torch.initial_seed() if seed is None else seed
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(seed)

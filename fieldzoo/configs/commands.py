@@ -7,6 +7,7 @@ from fieldzoo.configs.compression import Budget, Compression, Limits
 from fieldzoo.configs.data import Data
 from fieldzoo.configs.model import Model
 from fieldzoo.configs.schema import Reasons, Section, changed_default, setting
+from fieldzoo.configs.teacher import Teacher
 from fieldzoo.configs.training import Optimizer, Search, Trainer
 from fieldzoo.tasks import TASKS
 
@@ -72,11 +73,19 @@ class Training(Export):
     generated_recordings: int = setting(0, "Without data.root, train on this many recordings of generated calls.", 0)
     budget: Budget = setting(Budget(), "What the compressed model may cost.")
     compression: Compression = setting(Compression(), "How it is compressed.")
-    ensemble: list[str] | str = setting([], "Further teachers: the same training with other seeds.")
+    ensemble: list[str] | str = setting([], "Further teachers, such as the same training with other seeds.")
 
     @property
     def limits(self) -> Limits:
         return self.budget if self.budget.is_set else self.compression.default_budget
+
+
+@dataclass
+class Distill(Training):
+    teacher: Teacher = setting(Teacher(), "The model to learn from.")
+
+    def unused(self) -> Reasons:
+        return super().unused() | ({} if self.teacher.live else {"ensemble": "it needs teacher.live=true"})
 
 
 @dataclass
@@ -127,6 +136,7 @@ COMMANDS = {
     "inspect": CommandSpec(Training),
     "frames": CommandSpec(Frames, ("input", "output")),
     "train": CommandSpec(Training, ("output",)),
+    "distill": CommandSpec(Distill, ("output",)),
     "compress": CommandSpec(Training, ("checkpoint", "output")),
     "export": CommandSpec(Export, ("checkpoint", "output")),
     "predict": CommandSpec(Predict, ("checkpoint", "input")),

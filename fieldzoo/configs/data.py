@@ -20,6 +20,7 @@ class Data(Section):
     root: str | list[str] | None = setting(
         None, "The folder or table with your data, or a list of them.", common=True, role=PLACE
     )
+    unlabelled: str | None = setting(None, "A folder of files that only the teacher labels.", role=PLACE)
     classes: list[str] | str | None = setting(
         None, "The classes to learn: a list, or a file with one on each line. By default, all.", common=True, role=PLACE
     )

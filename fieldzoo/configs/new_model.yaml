@@ -5,4 +5,5 @@ defaults:
   - trainer: default
   - compression: default
   - export: default
+  - teacher: null
   - experiment: bird_sounds

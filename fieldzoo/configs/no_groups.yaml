@@ -5,4 +5,5 @@ defaults:
   - trainer: null
   - compression: null
   - export: null
+  - teacher: null
   - experiment: null

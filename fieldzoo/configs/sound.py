@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from fieldzoo.configs.data import AUGMENTATION, COLUMN, FACT, PLACE, Data
+from fieldzoo.configs.data import AUGMENTATION, COLUMN, FACT, Data
 from fieldzoo.configs.model import Backbone, Model, Network
 from fieldzoo.configs.schema import Reasons, Section, as_dict, changed_default, setting
 from fieldzoo.configs.tables import MLP
@@ -22,9 +22,21 @@ class SoundData(Data):
         "auto", "Score each class independently. `auto` does where there is background, or labels overlap."
     )
     channel: int | None = setting(None, "The channel to use, from 1. By default, their average.", 1)
-    unlabelled: str | None = setting(None, "A folder of further recordings, which only the teacher labels.", role=PLACE)
     mix: float = setting(0.7, "Fraction of the examples to which a second sound is added.", 0, 1, role=AUGMENTATION)
     unmixed: float = setting(0.0, "Fraction of the final steps that train without mixing.", 0, 1, role=AUGMENTATION)
+    background: float = setting(
+        0.0, "Fraction of the examples that get another recording's background.", 0, 1, role=AUGMENTATION
+    )
+    negative_speed: float = setting(
+        1.0,
+        "Largest factor by which a recording with no labels is sped up, and so made higher.",
+        1,
+        8,
+        role=AUGMENTATION,
+    )
+    equaliser_db: float = setting(
+        0.0, "Largest smooth change of the spectrum, as by another microphone.", 0, 40, role=AUGMENTATION
+    )
     warp: float = setting(0.2, "Largest stretch in time; pitch shifts by a sixth of it.", 0, 1, role=AUGMENTATION)
     mask: float = setting(0.15, "Largest fraction of time, and of the bands, that is blanked.", 0, 1, role=AUGMENTATION)
     gain_db: float = setting(14, "Largest change of an example's loudness.", 0, role=AUGMENTATION)
@@ -113,7 +125,9 @@ class SpectrogramCNN(Backbone, SoundModel):
     dropout: float = setting(0.2, "Fraction of the last features that is dropped in training.", 0, 1)
 
     def unused(self) -> Reasons:
-        return super().unused() | ({"pretrained": "callnet has no weights"} if self.backbone == "callnet" else {})
+        return super().unused() | (
+            {"pretrained": "callnet has no weights"} if self.backbone.startswith("callnet") else {}
+        )
 
     def describe_input(self) -> dict[str, Any]:
         described = super().describe_input()

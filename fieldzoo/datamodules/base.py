@@ -27,6 +27,7 @@ from fieldzoo.datamodules.batches import (
 from fieldzoo.datamodules.collection import ItemCollection
 from fieldzoo.datamodules.items import AnyItem
 from fieldzoo.runtime.analysis import batched
+from fieldzoo.runtime.errors import FieldzooError
 from fieldzoo.runtime.metadata import ModelInfo
 from fieldzoo.tasks import TASKS
 
@@ -49,7 +50,7 @@ class DataModule(ItemCollection[AnyItem], LightningDataModule):
         ItemCollection.__init__(self, settings, info)
         self.save_hyperparameters({"settings": as_dict(settings), "info": info.to_json(), "seed": seed}, logger=False)
         self.seed, self.progress = seed, Progress()
-        self.cached: CachedFeatures | None = None
+        self.replacement: Draw | None = None  # for `draw` in training: cached features, or a teacher's lessons
 
     def draw(self, rng: np.random.Generator, augment: bool = True, mix: bool = True) -> Batch:
         """A batch of training examples, as raw input."""
@@ -76,17 +77,19 @@ class DataModule(ItemCollection[AnyItem], LightningDataModule):
         return None
 
     def add_unlabelled(self) -> bool:
-        """Take in any data that only a teacher can label. Return whether there is some."""
+        """Take in any data that a teacher labels batch by batch. Return whether there is some."""
+        if self.settings.unlabelled:
+            raise FieldzooError("here data.unlabelled is for sound; `fieldzoo distill` also takes unlabelled images")
         return False
 
     def cache_features(self, extract: Callable[[Tensor], Tensor]) -> CachedFeatures:
         """From now on, training batches hold features that `extract` has made once."""
-        self.cached = CachedFeatures.of(self.training_examples(), extract, self.settings.batch_size)
-        return self.cached
+        self.replacement = CachedFeatures.of(self.training_examples(), extract, self.settings.batch_size)
+        return self.replacement
 
     @property
     def draw_for_training(self) -> Draw:
-        return self.cached or self.draw
+        return self.replacement or self.draw
 
     def setup(self, stage: str | None = None) -> None:
         """Read and split the data, unless that is done."""
@@ -108,7 +111,7 @@ class DataModule(ItemCollection[AnyItem], LightningDataModule):
         return map(self.collate, batched(self.examples(items), self.settings.batch_size))
 
     def val_dataloader(self) -> DataLoader[Batch]:
-        return ordered_batches(partial(self._batches_of, self.validation))
+        return ordered_batches(partial(self._batches_of, self.deciding_items()))
 
     def test_dataloader(self) -> DataLoader[Batch]:
         """The data set's test part, or else all that the model was not trained on."""

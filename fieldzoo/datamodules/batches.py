@@ -103,6 +103,7 @@ def random_batches(draw: Draw, seed: int, length: int, progress: Progress, worke
         sampler=BatchKeys(seed, length, progress),
         num_workers=workers,
         persistent_workers=workers > 0,
+        pin_memory=workers > 0 and torch.cuda.is_available(),
         multiprocessing_context="spawn" if workers else None,
         generator=torch.Generator(),  # or starting an epoch would move the global one
     )

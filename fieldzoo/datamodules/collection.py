@@ -36,6 +36,7 @@ class ItemCollection(Generic[AnyItem]):
         self.files: dict[str, int] = {}  # how many are used, and how many are left out for each reason
         self.other_labels: dict[str, int] = {}  # the examples of each label that is none of the classes
         self.named: list[str] = []  # the classes that are given, as opposed to found
+        self.has_teacher = False  # then a class needs no labelled examples
 
     def read_root(self, inventory: Inventory) -> tuple[list[AnyItem], str, Inventory]:
         """Return the items with their labels, their grouping in words, and the account of the folder that has them."""
@@ -50,7 +51,7 @@ class ItemCollection(Generic[AnyItem]):
 
     @property
     def where(self) -> str:
-        return " and ".join(self.settings.roots)
+        return " and ".join(self.settings.roots) or self.settings.unlabelled
 
     @property
     def grouping(self) -> str:
@@ -76,6 +77,14 @@ class ItemCollection(Generic[AnyItem]):
             self.items += items
             self.groupings.append(grouping)
             self.inventories.append(inventory)
+
+    def add_model_labelled(self, items: list[AnyItem], inventory: Inventory, grouping: str = "") -> None:
+        """As one more root, before `prepare_items`."""
+        for item in items:
+            item.source, item.is_model_labelled = len(self.inventories), True
+        self.items += items
+        self.groupings.append(grouping)
+        self.inventories.append(inventory)
 
     def load(self) -> None:
         self.read_items()
@@ -122,7 +131,7 @@ class ItemCollection(Generic[AnyItem]):
             self.info.labels = self.named or list(found)
             if not self.info.labels:
                 raise FieldzooError(f"{self.where} holds no labelled examples")
-            if missing := [label for label in self.info.labels if label not in found]:
+            if not self.has_teacher and (missing := [label for label in self.info.labels if label not in found]):
                 raise FieldzooError(
                     f"data.classes names {truncated_list(missing)}, but the data has only {truncated_list(found, 40)}"
                 )
@@ -167,17 +176,20 @@ class ItemCollection(Generic[AnyItem]):
         items = self._candidates()
         groups = splits.leakage_groups(items)
         trained, validated = (set(self.info.split.get(name, ())) for name in ("train", "validation"))
+        # A teacher's labels judge the model only where there are no others.
+        no_judges = {item for item in items if item.is_model_labelled and self.settings.roots}
         is_unseen = [not trained or all(item.digest not in trained for item in group) for group in groups]
         if held_out is None:
             held_out = [item for item in items if item.digest in validated] or [i for i in items if i.part == "val"]
             covered = {item.source for item in held_out}  # each root gives some validation data
             free = (item for group in compress(groups, is_unseen) for item in group)
-            held_out += self._carve([item for item in free if item.source not in covered])
+            held_out += self._carve([item for item in free if item.source not in covered and item not in no_judges])
         chosen = set(held_out)
         self.training, self.validation = [], []
         for group, unseen in zip(groups, is_unseen, strict=True):
             (self.validation if unseen and not chosen.isdisjoint(group) else self.training).extend(group)
         self._keep_apart()
+        self.validation = [item for item in self.validation if item not in no_judges]
         trained |= {item.digest for item in self.training}
         if twins := {item for item in self.validation if item.is_among(trained)}:
             self.note(f"{len(twins)} files are left out of validation, since a copy of each is trained on.")
@@ -194,6 +206,20 @@ class ItemCollection(Generic[AnyItem]):
         elif rare := [label for label in self.info.labels if label not in in_validation]:
             self.note(f"Too rare to split, so unmeasured: {truncated_list(rare, 30)}.")
         self.index_training()
+
+    def is_from_new_source(self, item: AnyItem) -> bool:
+        """Whether, once it is held out, nothing else from its site or recordist is trained on."""
+        return self.settings.group is not None and bool(item.group)
+
+    @property
+    def validates_on_new_sources(self) -> bool:
+        return any(self.is_from_new_source(item) and item.labels & set(self.info.labels) for item in self.validation)
+
+    def deciding_items(self) -> list[AnyItem]:
+        """What weights and thresholds are chosen on: the held-out sources, if there are any, and background."""
+        if not self.validates_on_new_sources:
+            return self.validation
+        return [item for item in self.validation if self.is_from_new_source(item) or not item.labels]
 
     def folds(self) -> dict[str, list[AnyItem]]:
         count = self.settings.folds

@@ -33,6 +33,7 @@ class Item:
     digest: str = ""  # of its bytes
     original: str = ""  # the same for all that were made from one recording or photo, where there are several
     copies: Collection[str] = ()  # the digests of what has the same content in another form
+    is_model_labelled: bool = False  # a teacher gave its labels
 
     @property
     def name(self) -> str:

@@ -18,6 +18,8 @@ from fieldzoo.runtime.predictor import Predictor
 
 # A threshold that a small validation set pushed below this would fire on noise.
 THRESHOLDS = np.arange(0.3, 0.951, 0.01).round(2)
+# With this many held-out items of background, thresholds rise until at most this fraction of them raises an alarm.
+MIN_BACKGROUND, BACKGROUND_ALARMS, HIGHEST_FLOOR = 50, 0.01, 0.98
 
 
 class Ranking:
@@ -87,6 +89,21 @@ class ClassOutcome(Outcome):
             chosen.append(best_threshold(THRESHOLDS, f1) if truth.sum() >= MIN_EVENTS and f1.any() else None)
         return chosen
 
+    @cached_property
+    def _background(self) -> list[list[int]]:
+        """The units of each item that is known to hold nothing, not even a label outside the classes."""
+        units: dict[Item, list[int]] = {}
+        for unit, owner in enumerate(self.owners):
+            if not (owner.labels or owner.is_model_labelled):
+                units.setdefault(owner, []).append(unit)
+        return list(units.values())
+
+    def lowest_threshold(self) -> float:
+        if not self.info.multilabel or len(self._background) < MIN_BACKGROUND:
+            return 0.0
+        highest = sorted((float(self.scores[units].max()) for units in self._background), reverse=True)
+        return min(math.floor(highest[int(BACKGROUND_ALARMS * len(highest))] * 100 + 1) / 100, HIGHEST_FLOOR)
+
     def _predicted(self, thresholds: list[float]) -> np.ndarray:
         if self.info.multilabel:
             return self.scores >= np.array(thresholds)
@@ -114,7 +131,13 @@ class ClassOutcome(Outcome):
             for kind in self._rankings
         ]
         unmeasured = [label for label in labels if classes[label]["ap"] is None]
-        return {"macro_auc": sum(areas) / len(areas) if areas else None, "unmeasured": unmeasured, "classes": classes}
+        figures: dict[str, Any] = {"macro_auc": sum(areas) / len(areas) if areas else None}
+        if len(labels) > 1 and (named := self.truth.any(axis=1)).any():
+            figures["top_1"] = float(self.truth[named, self.scores[named].argmax(1)].mean())
+        if self._background:
+            alarms = sum(bool(predicted[units].any()) for units in self._background)
+            figures |= {"background_items": len(self._background), "background_alarms": alarms}
+        return figures | {"unmeasured": unmeasured, "classes": classes}
 
     def curves(self) -> dict[str, list[tuple[float, float]]]:
         curves = {}

@@ -43,6 +43,10 @@ class Outcome:
         """None for a class with too few events."""
         raise NotImplementedError
 
+    def lowest_threshold(self) -> float:
+        """Below it, background would raise too many alarms."""
+        return 0.0
+
     def thresholds_for(self, false_alarms_per_hour: float) -> list[float | None]:
         raise FieldzooError(NEEDS_TIMED_LABELS)
 

@@ -46,7 +46,11 @@ class SoundOutcome(ClassOutcome):
                 self._units.append((clip, start, end))
                 own = part[:, 2:]
                 scores.append(own.max(axis=0) if info.multilabel else own.mean(axis=0) * names_a_class(own).any())
-                truth.append(data.targets(clip, start, end))
+                truth.append(
+                    clip.targets(start, end, len(info.labels))
+                    if info.multilabel
+                    else clip.window_targets(start, end, info)
+                )
         super().__init__(info, [clip.recording for clip, _, _ in self._units], np.array(scores), np.array(truth))
         self._hours = np.array([clip.end - clip.start for clip in self._windows]) / info.sample_rate / 3600
         self._has_events = info.multilabel and any(clip.is_annotated for clip in clips)

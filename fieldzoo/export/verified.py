@@ -54,7 +54,9 @@ def export(
     check_target(format := path.suffix.lower().removeprefix("."), precision)
     check_range("max_drop", max_drop, 0, 1)
     if precision == "int8" and (inputs is None or judge is None):
-        raise FieldzooError("int8 needs data to calibrate on, and held-out data to be checked on: add data.root=")
+        raise FieldzooError(
+            "int8 needs data to calibrate on, and held-out data to be checked on: add data.root= or data.unlabelled="
+        )
     converter = Converter(model, format)
     with atomic(path, overwrite) as scratch:
 

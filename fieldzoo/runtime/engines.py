@@ -85,19 +85,24 @@ class TfliteEngine:
 ENGINES: dict[str, type[OnnxEngine | TfliteEngine]] = {"onnx": OnnxEngine, "tflite": TfliteEngine}
 
 
+def open_engine(path: Path, content: bytes, threads: int = 1) -> OnnxEngine | TfliteEngine:
+    """The one for the suffix of `path`."""
+    engine = ENGINES[format := path.suffix.lower().removeprefix(".")]
+    try:
+        return engine(content, threads)
+    except ModuleNotFoundError as error:
+        raise FieldzooError(f"{path} needs its runtime: pip install {engine.package}") from error
+    except Exception as error:  # the runtimes raise bare exception types of their own
+        cause = " ".join(str(error).split())[:120]
+        raise FieldzooError(f"{path} is truncated or is not a {format} model ({cause})") from error
+
+
 class Export(Predictor):
     """An exported file in its own runtime."""
 
     def __init__(self, path: Path, threads: int = 1) -> None:
         self.format = path.suffix.lower().removeprefix(".")
-        engine = ENGINES[self.format]
-        try:
-            self._engine = engine(path.read_bytes(), threads)
-        except ModuleNotFoundError as error:
-            raise FieldzooError(f"{path} needs its runtime: pip install {engine.package}") from error
-        except Exception as error:  # the runtimes raise bare exception types of their own
-            cause = " ".join(str(error).split())[:120]
-            raise FieldzooError(f"{path} is truncated or is not a {self.format} model ({cause})") from error
+        self._engine = open_engine(path, path.read_bytes(), threads)
         self.info = ModelInfo.from_json(self._engine.metadata, path)
 
     def infer(self, inputs: np.ndarray) -> list[np.ndarray]:

@@ -33,6 +33,7 @@ class ModelInfo:
     precision: str = "fp32"
     parameters: int = 0
     macs: int = 0
+    licences: list[str] = field(default_factory=list)  # of the teachers and entries that it has learnt from
     frontend: dict[str, Any] = field(default_factory=dict)
     data: dict[str, Any] = field(default_factory=dict)  # how data sets are read; never a path
     metrics: dict[str, Any] = field(default_factory=dict)
@@ -62,6 +63,9 @@ class ModelInfo:
     def mutes_flat_input(self) -> bool:
         """A flat signal holds no call, but its blank spectrum can set a network off."""
         return bool(self.window_samples) and (self.multilabel or self.has_background)
+
+    def inherit_licences(self, teacher: "ModelInfo") -> None:
+        self.licences = list(dict.fromkeys([*self.licences, *teacher.licences]))
 
     def to_json(self, for_export: bool = False) -> str:
         values = asdict(self) | {"format_version": FORMAT_VERSION}

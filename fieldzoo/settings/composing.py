@@ -158,7 +158,7 @@ def compose_prepared(command: str, overrides: Sequence[str], own: OwnConfigs = N
 
 
 def base_config(command: str, own: OwnConfigs) -> str:
-    return own.name or ("new_model" if COMMANDS[command].schema is Training else "no_groups")
+    return own.name or ("new_model" if issubclass(COMMANDS[command].schema, Training) else "no_groups")
 
 
 def compose(command: str, *overrides: str, own: OwnConfigs = NO_CONFIGS) -> Composition:

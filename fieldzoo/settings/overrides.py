@@ -6,11 +6,11 @@ from pathlib import Path
 
 from fieldzoo.runtime.errors import FieldzooError
 
-GROUPS = ("experiment", "model", "data", "trainer", "compression", "export")
+GROUPS = ("experiment", "model", "data", "trainer", "compression", "export", "teacher")
 ALIASES = {"backbone": "model.backbone"}
 PATHS = {"output", "input", "checkpoint", "pictures", "save_model", "model.weights", "budget.latency_table"}
-PATHS |= {"data.root", "data.classes", "data.unlabelled", "ensemble"}
-TEXTS = {"data.group", "data.folds", "data.features", "data.label_column", "data.path_column"}
+PATHS |= {"data.root", "data.classes", "data.unlabelled", "ensemble", "teacher.path", "teacher.labels"}
+TEXTS = {"data.group", "data.folds", "data.features", "data.label_column", "data.path_column", "teacher.licence"}
 LISTS = {"data.root", "data.classes", "data.features", "ensemble"}
 QUOTES = "'\""
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from fieldzoo.configs.commands import Command, DataCommand, Evaluate, Export, Training
+from fieldzoo.configs.commands import Command, DataCommand, Distill, Evaluate, Export, Training
 from fieldzoo.configs.data import AUGMENTATION, BATCHES, SPLIT
 from fieldzoo.configs.schema import Reasons, Section, settings_of, walk
 from fieldzoo.configs.sound import FrozenMLP
@@ -15,6 +15,7 @@ from fieldzoo.runtime.metadata import ModelInfo
 _FITTING = "checkpoint data trainer seed resume false_alarms_per_hour compression"
 USES = {
     "train": f"{_FITTING} generated_recordings model optimizer loss keep_best search",
+    "distill": f"{_FITTING} model optimizer keep_best teacher ensemble",
     "compress": f"{_FITTING} budget ensemble format precision",
     "probes": "checkpoint compression format precision",
     "inspect": "data generated_recordings model",
@@ -24,15 +25,15 @@ USES = {
 DATA_USERS = {
     "part": ("evaluate",),
     "folds": ("run", "train", "baselines"),
-    "unlabelled": ("run", "compress"),
-    "multilabel": ("run", "train", "inspect", "baselines"),
-    "synthetic_background": ("run", "train", "compress", "inspect", "baselines"),
-    "top_view": ("run", "train", "compress"),
+    "unlabelled": ("run", "distill", "compress", "export"),
+    "multilabel": ("run", "train", "distill", "inspect", "baselines"),
+    "synthetic_background": ("run", "train", "distill", "compress", "inspect", "baselines"),
+    "top_view": ("run", "train", "distill", "compress"),
 }
 ROLE_USERS = {
-    AUGMENTATION: ("run", "train", "compress"),
-    BATCHES: ("run", "train", "compress"),
-    SPLIT: ("run", "train", "compress", "inspect", "baselines", "export"),
+    AUGMENTATION: ("run", "train", "distill", "compress"),
+    BATCHES: ("run", "train", "distill", "compress"),
+    SPLIT: ("run", "train", "distill", "compress", "inspect", "baselines", "export"),
 }
 
 
@@ -95,6 +96,8 @@ def without_effect(settings: Command, source: ModelInfo | None) -> Reasons:
     ):
         reasons["data.features"] = "the columns are those of checkpoint="
     if not isinstance(settings, Training):
+        if isinstance(settings, Export) and settings.data.roots:
+            reasons["data.unlabelled"] = "the export is calibrated and checked on data.root"
         return reasons
     data = settings.data
     if isinstance(settings.model, MLP) or (not settings.model and source and source.network.get("kind") == "mlp"):
@@ -103,8 +106,8 @@ def without_effect(settings: Command, source: ModelInfo | None) -> Reasons:
             *("optimizer.freeze_bn_fraction", "compression.optimizer.freeze_bn_fraction"),
             "compression.pruning.width_step",
         )
-        reasons |= _because("an MLP does not see spectrograms", "data.warp", "data.mask")
-        if not getattr(data, "unlabelled", None):
+        reasons |= _because("an MLP does not see spectrograms", "data.warp", "data.mask", "data.equaliser_db")
+        if not (data.unlabelled or settings.ensemble or isinstance(settings, Distill)):
             augmentations = (f"data.{name}" for name in data.with_role(AUGMENTATION))
             reasons |= _because("an MLP's features are computed once, without augmentation", *augmentations)
     if settings.search.method:

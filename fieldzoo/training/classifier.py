@@ -1,7 +1,9 @@
 """The LightningModule for sound, tables and anything else that is sorted into classes."""
 
 from functools import cached_property
+from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torchmetrics import Metric
@@ -9,8 +11,11 @@ from torchmetrics.classification import MulticlassAccuracy
 from torchmetrics.functional.classification import binary_average_precision
 from torchmetrics.utilities import dim_zero_cat
 
+from fieldzoo.runtime.metadata import ModelInfo
 from fieldzoo.training.module import TrainingModule
-from fieldzoo.training.objectives import Exclusive, ExclusiveOrNone, Framewise, Independent, Objective, SquaredTanh
+from fieldzoo.training.objectives import Exclusive, ExclusiveOrNone, Framewise, Objective, SquaredTanh, Uncertain
+
+TRUST_GROWS = 0.25, 0.5  # between these fractions of the steps, the model starts to judge weak labels by its own scores
 
 
 class MacroAveragePrecision(Metric):
@@ -41,20 +46,27 @@ def _best_or_none(probabilities: Tensor) -> Tensor:
     return torch.cat([probabilities, 1 - probabilities.sum(1, keepdim=True)], 1).argmax(1)
 
 
+def objective_of(info: ModelInfo) -> Objective:
+    objective: Objective
+    if info.multilabel:
+        objective = Uncertain()
+    elif info.recipe["loss"] == "squared_tanh":
+        objective = SquaredTanh()
+    else:
+        objective = ExclusiveOrNone() if info.abstains else Exclusive()
+    return Framewise(objective) if info.scores_frames else objective
+
+
 class ClassifierModule(TrainingModule):
     """Targets are `[batch, classes]`. Its metric is `macro_ap` where scores are independent, otherwise `accuracy`."""
 
     @cached_property
     def objective(self) -> Objective:
-        info = self.model.info
-        objective: Objective
-        if info.multilabel:
-            objective = Independent()
-        elif info.recipe["loss"] == "squared_tanh":
-            objective = SquaredTanh()
-        else:
-            objective = ExclusiveOrNone() if info.abstains else Exclusive()
-        return Framewise(objective) if info.scores_frames else objective
+        return objective_of(self.model.info)
+
+    def on_train_batch_start(self, batch: Any, batch_idx: int) -> None:
+        if isinstance(objective := getattr(self.objective, "objective", self.objective), Uncertain):
+            objective.trust = float(np.interp(self.global_step / self.planned_steps, TRUST_GROWS, (0, 1)))
 
     @property
     def metric_name(self) -> str:

@@ -17,6 +17,7 @@ from fieldzoo.runtime.metadata import METADATA_KEY, ModelInfo
 from fieldzoo.training.callbacks import EndMixing, FastKernels, FreezeBatchNorm, KeepBest, StopAsPlanned
 from fieldzoo.training.objectives import Objective
 from fieldzoo.training.optimizers import make_optimizer, make_schedule
+from fieldzoo.training.spec_augment import draw_chance
 from fieldzoo.training.transform import network_batch
 from fieldzoo.zoo.model import ZooModel
 from fieldzoo.zoo.storage import describe, rebuild
@@ -85,11 +86,13 @@ class TrainingModule(LightningModule):
         return self.model(inputs)
 
     def training_step(self, batch: Any, batch_idx: int = 0) -> Tensor:
-        features, targets = network_batch(self.model, batch)
         if self.distillation is None:
+            features, targets = network_batch(self.model, batch)
             loss = self.objective.loss(self.model.network(features), targets)
         else:
-            loss = self.distillation(self.model.network, features, targets)
+            chance = draw_chance(batch[0])
+            features, targets = network_batch(self.model, batch, chance=chance)
+            loss = self.distillation(self.model.network, features, targets, batch, chance)
         self._losses.append(loss.item())
         self._refuse_unless(math.isfinite(self._losses[-1]))
         return loss

@@ -8,6 +8,8 @@ from torch.nn import functional as F
 
 from fieldzoo.zoo.classifier import over_time, with_none
 
+LIKELY_ABSENT = 0.25  # a target up to this
+
 
 class Objective(Protocol):
     def loss(self, outputs: Any, targets: Any) -> Tensor:
@@ -73,6 +75,35 @@ class Independent:
         return self.loss(outputs / self.temperature, soft) * self.temperature**2
 
 
+class Uncertain(Independent):
+    """Independent classes whose targets say how likely the labels make each one.
+
+    With no `trust`, a target counts as the nearer of 0 and 1. With full trust, the model's own scores settle the doubt:
+    a loud sound that it is sure is not the named species, or a second species that it is sure of, costs it almost
+    no gradient. A target of one half never says anything.
+    """
+
+    trust = 0.0
+
+    def elementwise(self, outputs: Tensor, targets: Tensor) -> Tensor:
+        """The negative log of p * target + (1 - p) * (1 - target): cross-entropy, for targets of 0 and 1."""
+        hard = (targets - 0.5).sign() / 2 + 0.5
+        likely, logits = hard.lerp(targets, self.trust), outputs.float()
+        return F.softplus(logits) - torch.logaddexp(logits + likely.log(), (1 - likely).log())
+
+    def loss(self, outputs: Tensor, targets: Tensor) -> Tensor:
+        """Each class is judged alone. One that is present must also outscore the absent ones together."""
+        absent = outputs.float().masked_fill(targets > LIKELY_ABSENT, -30).logsumexp(1, keepdim=True)
+        ranking = self.elementwise(outputs - absent, targets) * (targets > 0.5)
+        return (self.elementwise(outputs, targets) + ranking).sum(1).mean()
+
+    def sampled_loss(self, outputs: Tensor) -> Tensor:
+        return Independent().sampled_loss(outputs)
+
+    def distillation_loss(self, outputs: Tensor, teacher_outputs: Tensor) -> Tensor:
+        return Independent().distillation_loss(outputs, teacher_outputs)
+
+
 class Framewise:
     """For a network that scores each frame. Its windows are judged by `objective`, and its frames too where possible.
 
@@ -85,22 +116,25 @@ class Framewise:
         self.objective = objective
 
     def loss(self, outputs: Tensor, targets: Tensor) -> Tensor:
-        """`targets` are those of windows, or timelines `[batch, steps, classes]`.
+        """`targets` are those of windows, or timelines `[batch, steps, classes]` for `Uncertain`.
 
-        A mark between 0 and 1 on a timeline counts for the window, and says nothing about its frames.
+        One half on a timeline puts the class in the window, and says nothing about its frames.
         """
         if targets.ndim < 3:
             return self.objective.loss(over_time(outputs), targets)
-        sounding = F.adaptive_max_pool1d(targets.mT, outputs.shape[1]).mT
-        frames = F.binary_cross_entropy_with_logits(outputs.float(), sounding, (sounding.frac() == 0).float())
-        windows = self.objective.loss(over_time(outputs), targets.amax(1).ceil())
-        return windows + self.frame_weight * frames * outputs.shape[2]
+        assert isinstance(self.objective, Uncertain)
+        frames = self.objective.elementwise(outputs, F.adaptive_max_pool1d(targets.mT, outputs.shape[1]).mT)
+        highest = targets.amax(1)
+        windows = self.objective.loss(over_time(outputs), highest.masked_fill(highest == 0.5, 1))
+        return windows + self.frame_weight * frames.sum(2).mean()
 
     def sampled_loss(self, outputs: Tensor) -> Tensor:
         frames = self.objective.sampled_loss(outputs.flatten(0, 1))
         return self.objective.sampled_loss(over_time(outputs)) + self.frame_weight * frames
 
     def distillation_loss(self, outputs: Tensor, teacher_outputs: Tensor) -> Tensor:
+        if teacher_outputs.ndim < 3:
+            return self.objective.distillation_loss(over_time(outputs), teacher_outputs)
         frames = self.objective.distillation_loss(outputs.flatten(0, 1), teacher_outputs.flatten(0, 1))
         return (
             self.objective.distillation_loss(over_time(outputs), over_time(teacher_outputs))

@@ -13,7 +13,7 @@ import torch
 from torch import nn
 
 from fieldzoo.compression.budget import limits_of
-from fieldzoo.compression.distillation.ensemble import open_ensemble
+from fieldzoo.compression.distillation.live import LiveTeacher, open_live
 from fieldzoo.compression.distillation.loss import DistillationLoss
 from fieldzoo.compression.equalisation import equalise
 from fieldzoo.compression.pruning.cost import Limit
@@ -114,7 +114,7 @@ def _channels(teacher: nn.Module, student: nn.Module) -> list[tuple[str, int, in
 def compress(settings: Training, teacher: ZooModel) -> dict[str, Any] | None:
     """Return the metrics, on the main process."""
     check_budget(settings)
-    ensemble = open_ensemble(settings.ensemble, teacher)
+    ensemble = open_live(settings.ensemble)
     with owned_folder(settings, [*checkpoint_files(settings), *ensemble]) as folder:
         if settings.budget.max_drop is not None:
             return _smallest_within_drop(settings, teacher, folder, settings.budget.max_drop)
@@ -134,6 +134,10 @@ def _compress(
     data.setup()
     if (has_unlabelled := data.add_unlabelled()) and method.pruning.true_labels:
         raise FieldzooError("data.unlabelled cannot be used with importance from true labels")
+    advisers = [LiveTeacher(path, member, info) for path, member in ensemble.items()]
+    for member in ensemble.values():
+        info.inherit_licences(member.info)
+        info.split["train"] = sorted({*info.split["train"], *member.info.split.get("train", ())})
     workspace, finished = open_workspace(
         folder,
         settings,
@@ -147,7 +151,7 @@ def _compress(
     )
     if finished:
         return finished
-    if not has_unlabelled:
+    if not (has_unlabelled or ensemble):
         cache_features_for(teacher, data)
     batches = network_batches(make_model(info, teacher.frontend, teacher.network), data.draw_for_training, seed)
     sample = torch.cat([next(batches)[0] for _ in range(4)])
@@ -166,14 +170,13 @@ def _compress(
     student = make_model(info, teacher.frontend, pruned.network)
 
     def validated(model: ZooModel) -> float | None:
-        return measured(score(model, data, data.validation).value) if data.validation else None
+        return measured(score(model, data, data.deciding_items()).value) if data.validation else None
 
     facts: dict[str, Any] = {"after_pruning": validated(student), "budget_measured": pruned.info.metrics}
     if method.steps:
         module = make_module(student, method.optimizer, method.steps)
-        others = [member.network for member in ensemble.values()]
         module.distillation = DistillationLoss(
-            student.network, pruner.teacher, sample, module.objective, method.weights, others
+            student.network, pruner.teacher, sample, module.objective, method.weights, advisers
         )
         fit(module, data, replace(settings.trainer, max_steps=method.steps, max_epochs=-1), seed, workspace)
         facts["history"] = module.history

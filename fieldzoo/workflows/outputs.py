@@ -3,6 +3,7 @@
 import hashlib
 import json
 from datetime import date
+from itertools import filterfalse
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ from fieldzoo.configs.commands import Training
 from fieldzoo.configs.schema import as_dict
 from fieldzoo.datamodules.base import DataModule
 from fieldzoo.evaluation import score
-from fieldzoo.evaluation.outcome import MIN_EVENTS, NEEDS_TIMED_LABELS, Outcome
+from fieldzoo.evaluation.outcome import MIN_EVENTS, NEEDS_TIMED_LABELS, Outcome, measured
 from fieldzoo.report import write_report
 from fieldzoo.runtime.errors import FieldzooError, truncated_list
 from fieldzoo.runtime.files import write_whole
@@ -54,39 +55,48 @@ def measure_size(model: ZooModel) -> None:
 
 
 def set_thresholds(
-    model: Predictor, outcome: Outcome | None, data: DataModule[Any], false_alarms_per_hour: float | None
+    model: Predictor, outcomes: list[Outcome], data: DataModule[Any], false_alarms_per_hour: float | None
 ) -> bool:
-    """Return whether the outcome decided any of them."""
+    """Each is set by the first outcome that can. Return whether they decided any."""
+    floor, default = 0.0, model.info.default_threshold
     if false_alarms_per_hour is None:
-        chosen = outcome.choose_thresholds() if outcome else [None] * len(model.labels)
-    elif outcome:
-        chosen = outcome.thresholds_for(false_alarms_per_hour)
+        options = [outcome.choose_thresholds() for outcome in outcomes]
+        floor = max((outcome.lowest_threshold() for outcome in outcomes), default=0.0)
+    elif outcomes:
+        options = [outcomes[-1].thresholds_for(false_alarms_per_hour)]
     else:
         raise FieldzooError(NEEDS_TIMED_LABELS)
+    chosen = [next((own[kind] for own in options if own[kind] is not None), None) for kind in range(len(model.labels))]
     plain = [label for label, threshold in zip(model.labels, chosen, strict=True) if threshold is None]
-    default = model.info.default_threshold
-    if plain and model.info.multilabel:
+    if floor > default:
+        data.note(f"No threshold is below {floor}, or held-out background would raise too many alarms.")
+    elif plain and model.info.multilabel:
         data.note(
             f"The threshold stays {default} where validation has fewer than {MIN_EVENTS} examples, "
             f"or no hit: {truncated_list(plain, 30)}."
         )
-    model.info.thresholds = [default if threshold is None else threshold for threshold in chosen]
-    return model.info.multilabel and len(plain) < len(chosen)
+    model.info.thresholds = [max(floor, default if threshold is None else threshold) for threshold in chosen]
+    return model.info.multilabel and (len(plain) < len(chosen) or floor > default)
 
 
 def validate(model: ZooModel, data: DataModule[Any]) -> tuple[Outcome | None, dict[str, Any], bool]:
     """Choose the model's thresholds on the validation data, and store its figures in it.
 
-    Return the outcome, its summary, and whether it decided any threshold.
+    Return the outcome, its summary, and whether it decided any threshold. The outcome is that of the held-out sources,
+    if there are any; the figure for the rest of the validation data is then `same_sources`.
     """
-    info = model.info
-    outcome = score(model, data, data.validation) if data.validation else None
-    tuned = set_thresholds(model, outcome, data, info.recipe["false_alarms_per_hour"])
-    summary = outcome.summary(info.thresholds) if outcome else {}
+    info, deciding = model.info, data.deciding_items()
+    rest = list(filterfalse(set(deciding).__contains__, data.validation))
+    outcomes = [score(model, data, items) for items in (deciding, rest) if items]
+    tuned = set_thresholds(model, outcomes, data, info.recipe["false_alarms_per_hour"])
+    summary = {}
+    if outcomes:
+        summary = outcomes[0].summary(info.thresholds) | {"new_sources": data.validates_on_new_sources}
+        summary |= {"same_sources": measured(outcomes[1].value)} if outcomes[1:] else {}
     info.metrics = {
         name: value for name, value in summary.items() if name not in ("classes", "confusion", "unmeasured")
     }
-    return outcome, summary, tuned
+    return next(iter(outcomes), None), summary, tuned
 
 
 def record_provenance(model: ZooModel, command: str, settings: dict[str, Any]) -> None:
@@ -118,6 +128,7 @@ def finish(
     metrics = {
         "architecture": info.architecture,
         "command": command,
+        "licences": info.licences,
         "parameters": info.parameters,
         "macs": info.macs,
         "split": {"grouping": data.grouping, "train": len(data.training), "validation": len(data.validation)},

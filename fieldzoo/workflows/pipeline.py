@@ -58,6 +58,6 @@ def _pipeline(settings: Training, source: ZooModel | None, fold: str | None, fol
             rows[name]["size_mb"], exports[name] = facts["size_mb"], Export(path)
     metrics["exports"] = {name: rows[name] | {"latency_ms": latency} for name, latency in latencies_ms(exports).items()}
     write_metrics(folder, metrics)
-    outcome = score(models["compressed"], data, data.validation) if data.validation else None
+    outcome = score(models["compressed"], data, data.deciding_items()) if data.validation else None
     write_report(folder / REPORT, metrics, outcome, models["compressed"].info.thresholds)
     return metrics

@@ -12,11 +12,11 @@ from fieldzoo.configs.commands import Training
 from fieldzoo.configs.training import Trainer
 from fieldzoo.datamodules import open_data
 from fieldzoo.datamodules.base import DataModule
-from fieldzoo.datamodules.batches import Progress, random_batches
+from fieldzoo.datamodules.batches import CachedFeatures, Progress, random_batches
 from fieldzoo.datamodules.splits import hold_out
 from fieldzoo.runtime.errors import FieldzooError
 from fieldzoo.training import make_module
-from fieldzoo.training.fitting import fit, is_main_process
+from fieldzoo.training.fitting import Workspace, fit, is_main_process
 from fieldzoo.training.module import TrainingModule
 from fieldzoo.training.rate_search import search_rate
 from fieldzoo.workflows.building import checkpoint_files, describe_input, model_for
@@ -29,7 +29,7 @@ Trials = list[tuple[float, float]]  # each rate with its fitness, best first
 
 def _search_rate(model: ZooModel, data: DataModule[Any], settings: Training, steps: int) -> Trials:
     """Fitness is measured on a part of the training data, so the held-out data judges the result unspoiled."""
-    if not (cached := data.cached):
+    if not isinstance(cached := data.replacement, CachedFeatures):
         raise FieldzooError("search.method is for MLPs; for other models, sweep optimizer.lr with --multirun")
     if not (inner := set(hold_out(data.training, model.labels, 0.25, settings.seed))):
         raise FieldzooError("there are too few examples to search for a learning rate: add search.method=null")
@@ -65,13 +65,10 @@ def train(settings: Training, source: ZooModel | None = None, fold: str | None =
         return _train(settings, source, fold, folder)
 
 
-def _train(settings: Training, source: ZooModel | None, fold: str | None, folder: Path) -> dict[str, Any] | None:
-    started = time.monotonic()
-    torch.manual_seed(settings.seed)
-    data = open_data(settings.data, describe_input(settings, source), settings.seed)
-    data.split(data.folds()[fold] if fold else None)
-    data.record_split()
-    workspace, finished = open_workspace(
+def training_workspace(
+    folder: Path, settings: Training, data: DataModule[Any], source: ZooModel | None, **further: Any
+) -> tuple[Workspace, dict[str, Any] | None]:
+    return open_workspace(
         folder,
         settings,
         **{name: getattr(settings, name) for name in ("model", "optimizer", "loss", "keep_best", "seed", "search")},
@@ -79,14 +76,34 @@ def _train(settings: Training, source: ZooModel | None, fold: str | None, folder
         data=[data.info.data, data.info.split, data.info.labels, data.truth_digest()],
         checkpoint=source and source.info.provenance,
         thresholds=settings.false_alarms_per_hour,
+        **further,
     )
-    if finished:
-        return finished
-    module, trials = module_for(settings, data, source)
-    write_config(folder, settings)
+
+
+def fit_and_finish(
+    module: TrainingModule,
+    data: DataModule[Any],
+    settings: Training,
+    workspace: Workspace,
+    started: float,
+    facts: dict[str, Any],
+) -> dict[str, Any] | None:
+    write_config(workspace.folder, settings)
     fit(module, data, settings.trainer, settings.seed, workspace)
     if not is_main_process():
         return None
-    facts: dict[str, Any] = {"history": module.history, "seconds": round(time.monotonic() - started, 1)}
-    facts |= {"rate_search": trials} if trials else {}
+    facts = {"history": module.history, "seconds": round(time.monotonic() - started, 1), **facts}
     return finish(module.model, data, workspace, settings.origin.command, facts, module.hparams["keep_best"])
+
+
+def _train(settings: Training, source: ZooModel | None, fold: str | None, folder: Path) -> dict[str, Any] | None:
+    started = time.monotonic()
+    torch.manual_seed(settings.seed)
+    data = open_data(settings.data, describe_input(settings, source), settings.seed)
+    data.split(data.folds()[fold] if fold else None)
+    data.record_split()
+    workspace, finished = training_workspace(folder, settings, data, source)
+    if finished:
+        return finished
+    module, trials = module_for(settings, data, source)
+    return fit_and_finish(module, data, settings, workspace, started, {"rate_search": trials} if trials else {})

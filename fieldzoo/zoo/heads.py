@@ -23,13 +23,18 @@ def replace_output_layers(network: nn.Module, fresh: nn.Module) -> None:
         network.set_submodule(name, layer)
 
 
+def with_last_features(network: nn.Module, inputs: Tensor) -> tuple[Any, Tensor]:
+    """The network's outputs, and what enters its last layer as `[batch, positions, features]`."""
+    seen: list[Tensor] = []
+    last = network.get_submodule(output_layers(network)[-1])
+    with last.register_forward_pre_hook(lambda _, arguments: seen.append(arguments[0])):
+        outputs = network(inputs)
+    features = seen[-1] if isinstance(last, nn.Linear) else seen[-1].movedim(1, -1)
+    return outputs, features.reshape(len(features), -1, features.shape[-1])
+
+
 def embed(network: nn.Module, inputs: Tensor) -> Tensor:
     """`[batch, features]`: what the network's `embed` gives, or else the mean of what enters its last layer."""
     if hasattr(network, "embed"):
         return network.embed(inputs)  # type: ignore[operator]
-    seen: list[Tensor] = []
-    last = network.get_submodule(output_layers(network)[-1])
-    with last.register_forward_pre_hook(lambda _, arguments: seen.append(arguments[0])):
-        network(inputs)
-    features = seen[-1].movedim(-1, 1) if isinstance(last, nn.Linear) else seen[-1]
-    return features.flatten(2).mean(2) if features.ndim > 2 else features
+    return with_last_features(network, inputs)[1].mean(1)

@@ -12,8 +12,8 @@ from makers import RATE, metrics_of, tone, write_sound
 import fieldzoo
 from fieldzoo.datamodules.sound.clips import SOMEWHERE, TIMELINE_STEPS, Clip
 from fieldzoo.datamodules.sound.recordings import Recording
-from fieldzoo.training.objectives import Framewise, Independent
-from fieldzoo.training.spec_augment import SpecAugment
+from fieldzoo.training.objectives import Framewise, Uncertain
+from fieldzoo.training.spec_augment import SpecAugment, draw_chance
 
 EVENTS = st.lists(st.tuples(st.integers(0, 2999), st.integers(1, 1500), st.integers(0, 2)), max_size=6)
 
@@ -34,7 +34,7 @@ def test_a_timeline_marks_the_window_s_classes_only_while_they_sound(events, sta
 def test_a_timeline_stretches_with_its_picture(seed):
     torch.manual_seed(seed)
     timelines = (torch.rand(4, TIMELINE_STEPS, 1) > 0.7).float()
-    pictures, moved = SpecAugment(0.4, 0)(timelines[:, None].repeat(1, 3, 1, 8), timelines)
+    pictures, moved = SpecAugment(0.4, 0)(timelines[:, None].repeat(1, 3, 1, 8), timelines, draw_chance(timelines))
     assert torch.equal(pictures[:, 0, :, :1], moved) and not torch.equal(moved, timelines)
 
 
@@ -42,7 +42,7 @@ def test_a_timeline_stretches_with_its_picture(seed):
 def test_only_a_label_with_times_teaches_where_a_class_is_not(mark, others_fall):
     outputs, timeline = torch.zeros(1, 4, 1, requires_grad=True), torch.zeros(1, 8, 1)
     timeline[0, : 2 if mark == 1 else 8] = mark
-    Framewise(Independent()).loss(outputs, timeline).backward()
+    Framewise(Uncertain()).loss(outputs, timeline).backward()
     assert outputs.grad[0, 0] < 0
     assert ((outputs.grad[0, 1:] > 0) == others_fall).all()
 

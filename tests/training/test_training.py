@@ -13,6 +13,7 @@ from torch import nn
 
 import fieldzoo
 from fieldzoo.compression import Independent
+from fieldzoo.compression.distillation.custom import AnyTeacher
 from fieldzoo.compression.distillation.loss import DistillationLoss
 from fieldzoo.configs.compression import LossWeights
 from fieldzoo.training.muon import Muon
@@ -59,9 +60,9 @@ def test_a_student_of_an_ensemble_is_pulled_to_the_mean_probability():
     torch.manual_seed(0)
     student, *teachers = (nn.Linear(4, 3) for _ in range(4))
     inputs, weights, reference = torch.randn(8, 4), LossWeights(0, 1, 0), deepcopy(student)
-    DistillationLoss(student, teachers[0], inputs, Independent(), weights, teachers[1:])(
-        student, inputs, None
-    ).backward()
+    advisers = [AnyTeacher(teacher) for teacher in teachers[1:]]
+    loss = DistillationLoss(student, teachers[0], inputs, Independent(), weights, advisers)
+    loss(student, inputs, None, [inputs]).backward()
     mean = torch.stack([(teacher(inputs) / Independent.temperature).sigmoid() for teacher in teachers]).mean(0)
     Independent().distillation_loss(reference(inputs), mean.logit() * Independent.temperature).backward()
     torch.testing.assert_close(student.weight.grad, reference.weight.grad)
@@ -70,15 +71,16 @@ def test_a_student_of_an_ensemble_is_pulled_to_the_mean_probability():
 @pytest.mark.parametrize(
     ("change", "refusal"),
     [
-        ("seed=1", None),
-        ("data.split_seed=1", "split"),
-        ("model.frontend.f_min=90", "front end"),
-        ("model.pooling=frames", "other frames"),
+        ("model.frontend.f_min=90 model.pooling=frames", None),
+        ("data.split_seed=1", "trained on validation data"),
+        ("model.window_s=0.8", "input differs"),
     ],
 )
-def test_an_ensemble_takes_only_teachers_trained_alike(cli, sound_model, tones, tmp_path, change, refusal):
+def test_an_ensemble_takes_any_teacher_with_the_same_input_and_split(
+    cli, sound_model, tones, tmp_path, change, refusal
+):
     other = tmp_path / "site (2)"
-    cli("train", *SOUND_TRAINING, change, "trainer.max_steps=2", f"data.root={tones}", f"output={other}")
+    cli("train", *SOUND_TRAINING, *change.split(), "trainer.max_steps=2", f"data.root={tones}", f"output={other}")
     arguments = [f"checkpoint={sound_model}", f"data.root={tones}", "budget.macs=0.5", "compression.steps=2"]
     result = cli(
         "compress", *arguments, f"ensemble=[{other},{sound_model}]", f"output={tmp_path}/s", fails=bool(refusal)

@@ -1,7 +1,8 @@
 """The loss of a student: on the task, on its teacher's outputs, and on the features inside its teacher."""
 
 from collections.abc import Sequence
-from typing import Any
+from itertools import islice
+from typing import Any, NamedTuple, Protocol
 
 import torch
 from torch import Tensor, nn
@@ -10,9 +11,37 @@ from torch.nn import functional as F
 from fieldzoo.compression.pruning.refit import MAX_ROWS, ridge
 from fieldzoo.compression.tracing import WEIGHTED, names_of, watching
 from fieldzoo.configs.compression import LossWeights
-from fieldzoo.training.objectives import Objective
+from fieldzoo.training.objectives import Independent, Objective
+from fieldzoo.zoo.classifier import over_time
+from fieldzoo.zoo.heads import with_last_features
 from fieldzoo.zoo.model import evaluating
 from fieldzoo.zoo.shape import Removed
+
+EMBEDDING_WEIGHT = 8.0
+
+
+class Opinion(NamedTuple):
+    """What a teacher of any architecture says about a batch."""
+
+    logits: Tensor  # of the student's classes: [examples, classes], or with frames between
+    others: Tensor  # [examples, classes that the student lacks]
+    embedding: Tensor  # [examples, width], centred and of unit variance
+
+
+class Adviser(Protocol):
+    """A teacher that need share no layer with the student. Its opinions are of the last rows of a batch."""
+
+    windows: int  # rows for each of its examples
+    other_classes: int
+    embedding_width: int
+
+    def __call__(self, batch: Any, chance: Tensor) -> Opinion:
+        """`batch` is raw input. `chance` holds the random numbers that the student's features were augmented with."""
+
+
+def on_device(teacher: nn.Module, device: torch.device) -> nn.Module:
+    """Moving is slow even where nothing moves."""
+    return teacher if all(weight.device == device for weight in islice(teacher.parameters(), 1)) else teacher.to(device)
 
 
 def distillation_points(teacher: nn.Module, student: nn.Module) -> list[str]:
@@ -30,8 +59,8 @@ def distillation_points(teacher: nn.Module, student: nn.Module) -> list[str]:
     ]
 
 
-def _run(network: nn.Module, inputs: Tensor, points: list[str]) -> tuple[Any, dict[str, Tensor]]:
-    """Return the outputs, and the features at each point as `[positions, channels]`."""
+def _run(network: nn.Module, inputs: Tensor, points: list[str], last: bool = False) -> tuple[Any, dict[str, Tensor]]:
+    """Return the outputs, and the features at each point as `[positions, channels]`. The `last` ones have no name."""
     features: dict[str, Tensor] = {}
 
     def keep(name: str, _: Tensor, output: Any) -> None:
@@ -39,33 +68,60 @@ def _run(network: nn.Module, inputs: Tensor, points: list[str]) -> tuple[Any, di
             features[name] = output.movedim(1, -1).flatten(0, -2)
 
     with watching(network, points, keep):
-        return network(inputs), features
+        if not last:
+            return network(inputs), features
+        outputs, features[""] = with_last_features(network, inputs)
+    return outputs, features
+
+
+class ExtraHeads(nn.Module):
+    """They make the student's features explain a teacher's other classes and its embedding, and are not kept."""
+
+    def __init__(self, features: int, adviser: Adviser) -> None:
+        super().__init__()
+        self.others = nn.Linear(features, adviser.other_classes) if adviser.other_classes else None
+        self.embedding = nn.Linear(2 * features, adviser.embedding_width) if adviser.embedding_width else None
+        if self.others:
+            nn.init.constant_(self.others.bias, -8)  # any one class is rare
+
+    def forward(self, features: Tensor, opinion: Opinion) -> Tensor | float:
+        """`features` are `[examples, positions, features]`."""
+        loss: Tensor | float = 0.0
+        if self.others:
+            loss = Independent().distillation_loss(over_time(self.others(features)), opinion.others)
+        if self.embedding:
+            guess = self.embedding(torch.cat([features.amax(1), features.mean(1)], 1))
+            loss = loss + EMBEDDING_WEIGHT * F.mse_loss(guess.float(), opinion.embedding)
+        return loss
 
 
 class DistillationLoss(nn.Module):
-    """Its parameters are the learned maps from the student's features to the teacher's."""
+    """Its parameters are the learned maps from the student's features to what its teachers give."""
 
     def __init__(
         self,
         student: nn.Module,
-        teacher: nn.Module,
+        teacher: nn.Module | None,
         sample: Tensor,
         objective: Objective,
         weights: LossWeights,
-        ensemble: Sequence[nn.Module] = (),
+        advisers: Sequence[Adviser] = (),
     ) -> None:
-        """`sample` is a batch of inputs.
+        """`sample` is a batch of the student's inputs, which `teacher` takes too.
 
-        The networks of the `ensemble` have an equal say in the outputs to imitate, but none in the inner loss.
+        The `advisers` have an equal say in the outputs to imitate, but none in the inner loss.
         """
         super().__init__()
-        self.objective, self.weights = objective, weights
-        # In a list, they stay out of the optimizer, the checkpoints and train mode.
-        self._teachers = [each.eval().to(memory_format=torch.channels_last) for each in (teacher, *ensemble)]  # type: ignore[call-overload]
-        points = distillation_points(teacher, student) if weights.inner else []
+        self.objective, self.weights, self._advisers = objective, weights, list(advisers)
+        # In a list, it stays out of the optimizer, the checkpoints and train mode.
+        self._teachers = [] if teacher is None else [teacher.eval().to(memory_format=torch.channels_last)]  # type: ignore[call-overload]
+        self._has_heads = any(adviser.other_classes or adviser.embedding_width for adviser in advisers)
+        points = distillation_points(teacher, student) if teacher is not None and weights.inner else []
         with evaluating(student):
-            own, taught = (_run(network, sample, points)[1] for network in (student, teacher))
-        self.points = [name for name in own if len(own[name]) == len(taught[name])]
+            own = _run(student, sample, points, self._has_heads)[1]
+            taught = {} if teacher is None else _run(teacher, sample, points)[1]
+        self.heads = nn.ModuleList(ExtraHeads(own[""].shape[2], adviser) for adviser in advisers if self._has_heads)
+        self.points = [name for name in taught if len(own.get(name, ())) == len(taught[name])]
         self.maps = nn.ModuleList(nn.Linear(own[name].shape[1], taught[name].shape[1]) for name in self.points)
         self.variances = [float(taught[name].var(0).mean()) + 1e-8 for name in self.points]
         for name, projection in zip(self.points, self.maps, strict=True):
@@ -80,16 +136,36 @@ class DistillationLoss(nn.Module):
         labelled = ~targets.isnan().reshape(len(targets), -1).any(1)
         return self.objective.loss(outputs[labelled], targets[labelled]) if labelled.any() else 0.0
 
-    def forward(self, student: nn.Module, features: Tensor, targets: Any) -> Tensor:
-        if next(self._teachers[0].parameters()).device != features.device:
-            self._teachers = [teacher.to(features.device) for teacher in self._teachers]
-        outputs, own = _run(student, features, self.points)
-        with torch.no_grad():
-            teacher_outputs, taught = _run(self._teachers[0], features, self.points)
-            opinions = [teacher_outputs, *(teacher(features) for teacher in self._teachers[1:])]
+    def _distance(self, number: int, outputs: Tensor, own: dict[str, Tensor], opinion: Opinion) -> Tensor:
+        """From one adviser. Where its example fills several rows, they count as one long window."""
+        count, windows, theirs = len(opinion.logits), self._advisers[number].windows, opinion.logits
+
+        def joined(rows: Tensor) -> Tensor:
+            return rows[-count * windows :].reshape(count, -1, rows.shape[-1])
+
+        ours = outputs[-count:]
+        if windows > 1:
+            ours = joined(outputs) if outputs.ndim == 3 else over_time(joined(outputs))
+        if theirs.ndim == 3 and theirs.shape != ours.shape:
+            theirs = over_time(theirs)
+        distance = self.objective.distillation_loss(ours, theirs)
+        return distance + self.heads[number](joined(own[""]), opinion) if self._has_heads else distance
+
+    def forward(
+        self, student: nn.Module, features: Tensor, targets: Any, batch: Any = None, chance: Any = None
+    ) -> Tensor:
+        """`batch` and `chance` are for the advisers."""
+        outputs, own = _run(student, features, self.points, self._has_heads)
+        distances = [
+            self._distance(number, outputs, own, adviser(batch, chance))
+            for number, adviser in enumerate(self._advisers)
+        ]
+        for teacher in self._teachers:
+            with torch.no_grad():
+                teacher_outputs, taught = _run(on_device(teacher, features.device), features, self.points)
+            distances.append(self.objective.distillation_loss(outputs, teacher_outputs))
         # For class scores, the mean of these losses has the gradient of one against the mean probability.
-        distance = torch.stack([self.objective.distillation_loss(outputs, opinion) for opinion in opinions]).mean()
-        loss = self.weights.output * distance
+        loss = self.weights.output * torch.stack(distances).mean()
         if self.weights.task and targets is not None:
             loss = loss + self.weights.task * self._task_loss(outputs, targets)
         for name, projection, variance in zip(self.points, self.maps, self.variances, strict=True):

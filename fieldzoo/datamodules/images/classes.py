@@ -104,11 +104,11 @@ class ImageClassDataModule(ImageDataModule):
             self.leave_out([picture for picture, count in counts.items() if not count], "none of the classes")
         self.prepare_pictures()
 
-    def _targets(self, picture: Picture) -> np.ndarray:
+    def targets(self, picture: Picture) -> np.ndarray:
         return np.array([label in picture.labels for label in self.info.labels], np.float32)
 
     def examples(self, items: list[Picture]) -> Iterator[Example]:
-        return ((item, as_input(self.pixels(item)[None])[0], self._targets(item)) for item in items)
+        return ((item, as_input(self.pixels(item)[None])[0], self.targets(item)) for item in items)
 
     def picture(self, item: Picture, label: str = "") -> Image.Image:
         return boxed_picture(item)
@@ -127,7 +127,8 @@ class ImageClassDataModule(ImageDataModule):
         else:
             members = self._by_class[rng.integers(len(self._by_class))]
             picture = members[rng.integers(len(members))]
-            pixels, targets = self.pixels(picture), self._targets(picture)
+            pixels = self.pixels(picture)
+            targets = self.targets(picture) if picture.soft_targets is None else picture.soft_targets
         return warped(pixels, NO_BOXES, self.settings, rng)[0] if augment else pixels, targets
 
     def draw(self, rng: np.random.Generator, augment: bool = True, mix: bool = True) -> Batch:

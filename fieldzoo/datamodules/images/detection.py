@@ -31,14 +31,12 @@ class DetectionDataModule(ImageDataModule):
 
     settings: DetectionData
 
-    def read_items(self) -> None:
-        self._names: list[str] = []  # the data sets' own order of their classes
-        super().read_items()
+    _names: tuple[str, ...] = ()  # the data sets' own order of their classes
 
     def read_root(self, inventory: Inventory) -> tuple[list[Picture], str, Inventory]:
         of_images = image_inventory(inventory)
         pictures, names = read_pictures(of_images, inventory.root, self.named)
-        self._names += names
+        self._names += tuple(names)
         return pictures, "", of_images
 
     def prepare_items(self) -> None:
@@ -100,6 +98,9 @@ class DetectionDataModule(ImageDataModule):
     def picture(self, item: Picture, label: str = "") -> Image.Image:
         return boxed_picture(item)
 
+    def index_training(self) -> None:
+        self.drawn = list(self.training)  # a teacher may add the same pictures with its own boxes
+
     def anchors(self, count: int) -> torch.Tensor:
         """[count, 2]: k-means over the logarithms of the training boxes' sizes, the largest first"""
         boxes = np.concatenate([self._square_truth(picture) for picture in self.training])
@@ -110,7 +111,7 @@ class DetectionDataModule(ImageDataModule):
 
     def draw(self, rng: np.random.Generator, augment: bool = True, mix: bool = True) -> Batch:
         def example() -> tuple[np.ndarray, np.ndarray]:
-            picture = self.training[rng.integers(len(self.training))]
+            picture = self.drawn[rng.integers(len(self.drawn))]
             plain = self.pixels(picture), self._square_truth(picture)
             return warped(*plain, self.settings, rng) if augment else plain
 

@@ -26,6 +26,7 @@ class Picture(Item):
     boxes: list[Box] = field(default_factory=list)
     extent: tuple[float, float] | None = None  # the width and height that the corners refer to, where it is stated
     size: tuple[int, int] = (0, 0)
+    soft_targets: np.ndarray | None = None  # a teacher's probabilities, which training uses in place of the labels
 
     def truth(self) -> object:
         return self.boxes

@@ -7,13 +7,18 @@ from pathlib import Path
 import numpy as np
 
 from fieldzoo.datamodules.labels import is_background
+from fieldzoo.datamodules.sound.loudness import cached_loud_spans
 from fieldzoo.datamodules.sound.recording import Recording
 from fieldzoo.runtime.metadata import ModelInfo
 from fieldzoo.runtime.sound.segments import Chunk, padded
 
+# A target is how likely the labels make it that a class sounds. Timed labels give 0 or 1.
 SOMEWHERE = 0.5  # on a timeline: the class is in the window, but its label does not say when
+# In a weakly labelled recording: its class where it is loud, its class elsewhere, and any other class.
+LOUD, QUIET, UNNAMED = 0.97, 0.3, 0.15
+WEAK_WINDOWS = 4  # a label without times is weak if its recording is longer than this
 LONGEST_UNEXPLAINED_GAP_S = 30
-TIMELINE_STEPS = 96
+TIMELINE_STEPS = 24
 
 
 @dataclass(eq=False)
@@ -25,6 +30,7 @@ class Clip:
     start: int
     end: int
     events: np.ndarray  # [events, 3]: start, end, class
+    loud: np.ndarray | None = None  # [spans, 2], for a weakly labelled recording
 
     @property
     def is_annotated(self) -> bool:
@@ -49,13 +55,37 @@ class Clip:
         present[self._held(start, end)[:, 2]] = 1
         return present
 
+    def window_targets(self, start: int, end: int, info: ModelInfo) -> np.ndarray:
+        classes = len(info.labels)
+        if not info.multilabel:
+            return (np.arange(classes) == self.events[0, 2]).astype(np.float32)
+        if self.loud is None:
+            return self.targets(start, end, classes)
+        return self.timeline(start, end, classes, max(info.window_samples, end - start)).max(axis=0)
+
     def timeline(self, start: int, end: int, classes: int, window: int) -> np.ndarray:
         """[steps, classes]: when each class sounds, in a window that begins with the span."""
-        sounding = np.zeros((TIMELINE_STEPS, classes), np.float32)
-        for first, last, kind in self._held(start, end).tolist():
+
+        def steps(first: int, last: int) -> slice:
             low, high = ((edge - start) * TIMELINE_STEPS // window for edge in (max(first, start), min(last, end) - 1))
-            sounding[low : high + 1, kind] = 1 if self.is_annotated else SOMEWHERE
+            return slice(low, high + 1)
+
+        sounding = np.full((TIMELINE_STEPS, classes), 0 if self.loud is None else UNNAMED, np.float32)
+        if self.loud is None:
+            for first, last, kind in self._held(start, end).tolist():
+                sounding[steps(first, last), kind] = 1 if self.is_annotated else SOMEWHERE
+            return sounding
+        own = np.full((TIMELINE_STEPS, 1), QUIET, np.float32)
+        for first, last in self.loud[(self.loud[:, 0] < end) & (self.loud[:, 1] > start)].tolist():
+            own[steps(first, last)] = LOUD
+        sounding[:, self.events[:, 2]] = own
         return sounding
+
+
+def is_weakly_labelled(recording: Recording, info: ModelInfo) -> bool:
+    """Whether its label names a sound that is somewhere in it, among pauses and other sounds."""
+    is_long = recording.length > WEAK_WINDOWS * info.window_samples
+    return info.multilabel and is_long and recording.events is None and bool(recording.labels)
 
 
 def longest_gap_s(recording: Recording, rate: int) -> float:
@@ -93,7 +123,8 @@ def clips_of(recording: Recording, cache: Path, info: ModelInfo, partial: bool) 
         )
         # Nothing says in which piece of a damaged recording the call lies, so the longest stands for it.
         start, end = max(_without([(0, length)], gaps), key=lambda span: span[1] - span[0])
-        return [Clip(recording, cache, start, end, whole)] if len(whole) or info.multilabel else []
+        loud = cached_loud_spans(cache, info.sample_rate, info.band_hz) if is_weakly_labelled(recording, info) else None
+        return [Clip(recording, cache, start, end, whole, loud)] if len(whole) or info.multilabel else []
 
     marked = [
         (

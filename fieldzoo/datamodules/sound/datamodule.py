@@ -5,17 +5,17 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-import torch
 from PIL import Image
 
 from fieldzoo.configs.sound import SoundData
 from fieldzoo.datamodules.base import DataModule
-from fieldzoo.datamodules.batches import Batch, Example
+from fieldzoo.datamodules.batches import Batch, Draw, Example
 from fieldzoo.datamodules.items import prepare_all
 from fieldzoo.datamodules.sound import checks, demo
 from fieldzoo.datamodules.sound.background import synthetic_background
-from fieldzoo.datamodules.sound.clips import TIMELINE_STEPS, Clip, clips_of
+from fieldzoo.datamodules.sound.clips import SOMEWHERE, Clip, clips_of, is_weakly_labelled
 from fieldzoo.datamodules.sound.copies import Fingerprint, find_copies
+from fieldzoo.datamodules.sound.crops import Crops
 from fieldzoo.datamodules.sound.decoded import SoundCache
 from fieldzoo.datamodules.sound.pictures import spectrogram_picture
 from fieldzoo.datamodules.sound.recording import Recording
@@ -23,14 +23,10 @@ from fieldzoo.datamodules.sound.recordings import RecordingReader
 from fieldzoo.runtime.errors import FieldzooError, truncated_list
 from fieldzoo.runtime.files import existing
 from fieldzoo.runtime.inventory import SOUND, Inventory
-from fieldzoo.runtime.sound.segments import Segment, is_flat, padded, segment
+from fieldzoo.runtime.sound.segments import Segment, segment
 
-ANYWHERE = 0.15  # the fraction of crops taken at random, and not around an event
-# Where a model must name a class, a clip's pauses get one too. Crops from them teach it to be unsure there.
-PAUSES = 0.5
 # The fraction that is silence or plain noise, which must score nothing: beside recorded background, and in place of it.
 SYNTHETIC, SYNTHETIC_ALONE = 0.03, 0.1
-UNLABELLED = 0.3  # the fraction from unlabelled recordings, where there are any
 
 
 class SoundDataModule(DataModule[Recording]):
@@ -53,7 +49,8 @@ class SoundDataModule(DataModule[Recording]):
         self._decode(self.items)
         for item in self.items:
             item.take_carried_events(info.sample_rate)
-        checks.refuse_unclear_labels(self.items, info.sample_rate, settings.annotations)
+        labelled = [item for item in self.items if not item.is_model_labelled]
+        checks.refuse_unclear_labels(labelled, info.sample_rate, settings.annotations)
         for message in checks.notes_on(self.items, info):
             self.note(message)
         if is_new:
@@ -70,7 +67,6 @@ class SoundDataModule(DataModule[Recording]):
         self._synthetic_share = settings.synthetic_background * (SYNTHETIC if is_recorded else SYNTHETIC_ALONE)
         if is_new:
             self._check_background(is_recorded)
-        self._unlabelled: list[Clip] = []
 
     def _decode(self, recordings: list[Recording]) -> None:
         """Then find their copies: among all that are decoded, and what the model has met if that is still cached."""
@@ -104,9 +100,9 @@ class SoundDataModule(DataModule[Recording]):
             raise FieldzooError("some recordings have several labels, which needs data.multilabel=true")
 
     def _holds_background(self) -> bool:
-        window, classes = self.info.window_samples, len(self.info.labels)
+        window = self.info.window_samples
         return self.info.multilabel and any(
-            not clip.targets(start, min(start + window, clip.end), classes).any()
+            clip.window_targets(start, min(start + window, clip.end), self.info).max() < SOMEWHERE
             for clip in self.clips_in(self.items)
             for start in range(clip.start, max(clip.end - window, clip.start) + 1, window)
         )
@@ -128,7 +124,7 @@ class SoundDataModule(DataModule[Recording]):
     def examples(self, items: list[Recording], hop: int | None = None) -> Iterator[Example]:
         for clip in self.clips_in(items):
             for start, end, samples in self.segments(clip, hop):
-                yield clip.recording, samples, self.targets(clip, start, end)
+                yield clip.recording, samples, clip.window_targets(start, end, self.info)
 
     def training_examples(self) -> Iterator[Example]:
         """Windows that overlap by half, then generated background."""
@@ -153,11 +149,6 @@ class SoundDataModule(DataModule[Recording]):
         start = max(clip.start, min(round((first - 0.5) * rate), clip.end - 3 * rate))
         return spectrogram_picture(clip, start, min(clip.end, start + 3 * rate), rate)
 
-    def targets(self, clip: Clip, start: int, end: int) -> np.ndarray:
-        if self.info.multilabel:
-            return clip.targets(start, end, len(self.info.labels))
-        return (np.arange(len(self.info.labels)) == clip.events[0, 2]).astype(np.float32)
-
     def add_unlabelled(self) -> bool:
         """Copies of held-out recordings are skipped."""
         if not (folder := self.settings.unlabelled):
@@ -172,7 +163,7 @@ class SoundDataModule(DataModule[Recording]):
         for message in inventory.messages("not sound"):
             self.note(message)
         recordings = [item for item in recordings if not item.is_among(held_out)]
-        self._unlabelled = [
+        self.crops.unlabelled = [
             Clip(item, self._cache.samples_of(item.digest), 0, item.length, np.zeros((0, 3), int))
             for item in recordings
         ]
@@ -180,79 +171,16 @@ class SoundDataModule(DataModule[Recording]):
         return True
 
     def index_training(self) -> None:
-        self._pool = self.clips_in(self.training)
-        members: dict[int, list[Clip]] = {}
-        for clip in self._pool:
-            for kind in set(clip.events[:, 2].tolist()):
-                members.setdefault(kind, []).append(clip)
-        self._by_class = sorted(members.items(), key=lambda member: member[0])
-        self._spans: dict[Clip, list[tuple[int, int]]] = {}
-
-    def _start_near(self, clip: Clip, kind: int | None, rng: np.random.Generator) -> int:
-        window = self.info.window_samples
-        last = max(clip.start, clip.end - window)
-        if kind is None:
-            return int(rng.integers(clip.start, last + 1))
-        if clip.is_annotated:
-            centre = rng.uniform(*rng.choice(clip.events[clip.events[:, 2] == kind])[:2])
-        else:  # a clip's label belongs to its loud parts, and not to the pauses between them
-            first = int(rng.integers(clip.start, max(clip.start, clip.end - 4 * window) + 1))
-            step = max(1, window // 32)
-            loudness = clip.read(first, 128 * step).reshape(128, step)[:, ::4].std(axis=1).astype(np.float64) + 1e-9
-            centre = first + (rng.choice(128, p=loudness / loudness.sum()) + 0.5) * step
-        return int(np.clip(centre - rng.uniform(0.05, 0.95) * window, clip.start, last))
+        labelled = [item for item in self.training if not item.is_model_labelled]
+        self.crops = Crops(self.clips_in(labelled or self.training), self.info, self.settings, self._synthetic_share)
 
     @property
-    def _has_timelines(self) -> bool:
-        return self.info.multilabel and self.info.scores_frames
-
-    def _crop(self, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-        window, classes = self.info.window_samples, len(self.info.labels)
-        kind = None
-        if not self._by_class or (self.info.multilabel and rng.random() < max(ANYWHERE, 1 / (classes + 1))):
-            clips = self._pool
-        else:
-            kind, clips = self._by_class[rng.integers(len(self._by_class))]
-        clip = clips[rng.integers(len(clips))]
-        if self.info.segmenter == "windows":
-            is_anywhere = (
-                not (self.info.multilabel or self.info.abstains or clip.is_annotated) and rng.random() < PAUSES
-            )
-            start = self._start_near(clip, None if is_anywhere else kind, rng)
-            end = min(start + window, clip.end)
-        else:
-            if clip not in self._spans:
-                self._spans[clip] = [piece[:2] for piece in self.segments(clip)]
-            start, end = rng.choice(self._spans[clip]).tolist()
-        targets = clip.timeline(start, end, classes, window) if self._has_timelines else self.targets(clip, start, end)
-        samples = padded(clip.read(start, end - start), window)
-        return samples, targets * (not (self.info.abstains and is_flat(samples)))
-
-    def _example(self, rng: np.random.Generator, augment: bool, mix: bool) -> tuple[np.ndarray, np.ndarray]:
-        window, classes = self.info.window_samples, len(self.info.labels)
-        shape = (TIMELINE_STEPS, classes) if self._has_timelines else (classes,)
-        if self._unlabelled and rng.random() < UNLABELLED:
-            clip = self._unlabelled[rng.integers(len(self._unlabelled))]
-            return clip.read(self._start_near(clip, None, rng), window), np.full(shape, np.nan)
-        if augment and self.info.has_background and rng.random() < self._synthetic_share:
-            return synthetic_background(window, self.info.sample_rate, rng), np.zeros(shape)
-        samples, targets = self._crop(rng)
-        if not augment:
-            return samples, targets
-        if mix and rng.random() < self.settings.mix:
-            other, other_targets = self._crop(rng)
-            # Levels are matched on the first difference, which wind and hum do not dominate.
-            levels = [np.diff(sound).std() + 1e-7 for sound in (samples, other)]
-            ratio = 10 ** rng.uniform(-0.4, 0.4)
-            if min(levels) > 1e-6:
-                samples = samples + other * np.float32(ratio * levels[0] / levels[1])
-                if self.info.multilabel:
-                    targets = np.maximum(targets, other_targets)
-                else:
-                    targets = (targets + ratio * other_targets) / (1 + ratio)
-        return samples * 10 ** (rng.uniform(-1, 1) * self.settings.gain_db / 20), targets
+    def draw_for_training(self) -> Draw:
+        return self.replacement or self.crops  # which is far less for a loader's workers to copy
 
     def draw(self, rng: np.random.Generator, augment: bool = True, mix: bool = True) -> Batch:
-        examples = (self._example(rng, augment, mix) for _ in range(self.settings.batch_size))
-        samples, targets = zip(*examples, strict=True)
-        return torch.from_numpy(np.array(samples, np.float32)), torch.from_numpy(np.array(targets, np.float32))
+        return self.crops(rng, augment, mix)
+
+    def is_from_new_source(self, item: Recording) -> bool:
+        """Recordings with only a species name are gathered one by one, so each is a source unless it has a group."""
+        return super().is_from_new_source(item) or is_weakly_labelled(item, self.info)

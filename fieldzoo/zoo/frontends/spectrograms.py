@@ -12,6 +12,7 @@ from fieldzoo.zoo.frontends.spectrum import PowerSpectrum, frames_of
 
 FFT_SIZES = [2**power for power in range(6, 14)]
 USUAL_LEVEL = -2.0  # of log-mel power
+SPECTRUM_GAIN = 0.5  # of the plane with the whole spectrum
 SILENCE = 1e-14  # mel power below that of the rounding in 24-bit sound
 
 
@@ -72,7 +73,7 @@ class LogMel(nn.Module):
         self.dynamic_range_db = dynamic_range_db
         mels = round(mels * resolution)
         self.bands = MelBands(n_fft=n_fft, hop=min(n_fft, round(hop / resolution)), mels=mels, **band)  # type: ignore[arg-type]
-        self.register_buffer("gains", torch.tensor([1, 0.5, 0]).view(3, 1, 1), persistent=False)
+        self.register_buffer("gains", torch.tensor([1, SPECTRUM_GAIN, 0]).view(3, 1, 1), persistent=False)
         self.register_buffer("height", torch.linspace(-2, 2, mels) * (self.gains == 0), persistent=False)
 
     def forward(self, waveform: Tensor) -> Tensor:

@@ -1,5 +1,6 @@
 """Convolutional backbones by name: timm's, and our own."""
 
+from functools import partial
 from typing import Any
 
 import timm
@@ -7,7 +8,11 @@ import timm
 from fieldzoo.runtime.errors import FieldzooError, suggestion
 from fieldzoo.zoo.networks.callnet import CallNet
 
-OWN = {"callnet": CallNet}
+OWN: dict[str, Any] = {
+    "callnet": CallNet,
+    "callnet_medium": partial(CallNet, widths=(16, 32, 64, 128, 512, 512), blocks=(1, 1, 0)),
+    "callnet_large": partial(CallNet, widths=(32, 96, 192, 256, 1024, 768), blocks=(1, 2, 2)),
+}
 SHORT_NAMES = {"mobilenetv2": "mobilenetv2_100.ra_in1k", "efficientnet_b0": "efficientnet_b0.ra_in1k"}
 
 

@@ -4,6 +4,7 @@ Each frame hears about a second, and only the strongest match over the bands, so
 recognise single calls. Dense kernels and ReLU suit a CPU, and lose little in int8.
 """
 
+from itertools import pairwise
 from typing import Any
 
 from torch import Tensor, nn
@@ -26,20 +27,25 @@ class Residual(nn.Module):
 
 
 class CallNet(nn.Module):
-    num_features = 256
-    distillation_points = ("local.2", "local.4", "context")
+    def __init__(
+        self,
+        planes: int,
+        widths: tuple[int, ...] = (16, 32, 64, 96, 384, 256),
+        blocks: tuple[int, ...] = (1, 0, 0),
+    ) -> None:
+        """`widths` are those of the stem, three stages, the layer before the maximum over bands, and the last layer.
 
-    def __init__(self, planes: int) -> None:
+        `blocks` counts the residual blocks of each stage.
+        """
         super().__init__()
-        self.local = nn.Sequential(
-            _layer(2 * planes, 16, (4, 2), (2, 1), (1, 0)),
-            _layer(16, 32, 3, 2),
-            Residual(32),
-            _layer(32, 64, 3, 2),
-            _layer(64, 96, 3, (1, 2)),
-            _layer(96, 384, 1, padding=0),
-        )
-        self.context = _layer(384, self.num_features, (3, 1), padding=(1, 0))
+        layers: list[nn.Module] = [_layer(2 * planes, widths[0], (4, 2), (2, 1), (1, 0))]
+        ends = []
+        for (inputs, outputs), stride, count in zip(pairwise(widths[:4]), (2, 2, (1, 2)), blocks, strict=True):
+            layers += [_layer(inputs, outputs, 3, stride), *(Residual(outputs) for _ in range(count))]
+            ends.append(f"local.{len(layers) - 1}")
+        self.local = nn.Sequential(*layers, _layer(widths[3], widths[4], 1, padding=0))
+        self.context = _layer(widths[4], widths[5], (3, 1), padding=(1, 0))
+        self.num_features, self.distillation_points = widths[5], (ends[0], ends[2], "context")
 
     def forward_features(self, spectrogram: Tensor) -> Tensor:
         """[batch, planes, frames, bands] -> [batch, features, frames / 8, 1]"""

@@ -1,0 +1,10 @@
+# @package _global_
+defaults: [birdnet_v24, _self_]
+teacher:
+  label_format: plain
+  labels_header: true
+  sample_rate: 32000
+  window_s: 5
+  scores: softmax  # its logits were trained against each other, and run far above zero
+  embedding: 1536
+  licence: Perch v2, Apache-2.0
