@@ -1,63 +1,42 @@
 """Compress your own module with one call."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from copy import deepcopy
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import nn
 
-from fieldzoo.compression.budget import limits_of
+from fieldzoo.compression.adapter import Adapter
+from fieldzoo.compression.budgeting import prune_to, pruner_for
 from fieldzoo.compression.distillation.loss import DistillationLoss
 from fieldzoo.compression.equalisation import equalise
+from fieldzoo.compression.own_model import Compressed, OwnModel, refuse_unexportable
 from fieldzoo.compression.pruning.pruner import Pruner
-from fieldzoo.compression.tracing import count_macs, count_parameters
 from fieldzoo.configs.compression import Limits, LossWeights, Pruning
-from fieldzoo.configs.training import Optimizer, Trainer
-from fieldzoo.runtime.errors import FieldzooError
-from fieldzoo.runtime.files import check_writable, existing
-from fieldzoo.runtime.metadata import ModelInfo
-from fieldzoo.training.fitting import fit
-from fieldzoo.training.module import TrainingModule
-from fieldzoo.training.objectives import Exclusive, Objective
+from fieldzoo.export.converter import check_target
+from fieldzoo.runtime.errors import FieldzooError, suggestion
+from fieldzoo.runtime.files import existing
+from fieldzoo.training.objectives import Objective
+from fieldzoo.training.transform import network_batch
 from fieldzoo.zoo.model import ZooModel
-from fieldzoo.zoo.storage import load_model, save_model
+from fieldzoo.zoo.storage import load_model
 
 
-@dataclass
-class Compressed:
-    model: nn.Module
-    whole_layers: list[str]  # their outputs could not be narrowed
-    info: ModelInfo
-
-    def _packed(self, path: str | Path, overwrite: bool) -> ZooModel:
-        check_writable(Path(path), overwrite)
-        return (
-            self.model
-            if self.info.labels and isinstance(self.model, ZooModel)
-            else ZooModel(self.info, nn.Sequential(), self.model)
-        )
-
-    def save(self, path: str | Path, overwrite: bool = False) -> None:
-        save_model(self._packed(path, overwrite), Path(path))
-
-    def export(self, path: str | Path, overwrite: bool = False) -> dict[str, Any]:
-        """Write a verified float `.onnx` or `.tflite` file."""
-        from fieldzoo.export import export
-
-        return export(self._packed(path, overwrite), path, overwrite=overwrite)
-
-
-def endless(loader: Iterable[Any]) -> Iterator[tuple[Tensor, Any]]:
-    while True:
-        batch = None
-        for batch in loader:
-            parts: Any = [batch, None] if isinstance(batch, Tensor) else [*batch, None]
-            yield parts[0].cpu(), parts[1]
-        if batch is None:
-            raise FieldzooError("the loader gave no batches; it must be one that can be iterated more than once")
+def _names(model: nn.Module, layers: Iterable[str | nn.Module]) -> list[str]:
+    """As the pruner knows them."""
+    names = {module: name for name, module in model.named_modules()}
+    found = [names.get(layer, type(layer).__name__) if isinstance(layer, nn.Module) else layer for layer in layers]
+    for name in set(found) - set(names.values()):
+        raise FieldzooError(f"ignored_layers has {name}, which is not in the model{suggestion(name, names.values())}")
+    if not isinstance(model, ZooModel):
+        return [f"module.{name}" for name in found]
+    head = "head." * hasattr(model.frontend, "frozen")
+    return [
+        name.removeprefix("frontend.") if name.startswith("frontend.") else head + name.partition(".")[2]
+        for name in found
+    ]
 
 
 def compress(
@@ -66,46 +45,68 @@ def compress(
     *,
     macs: float | None = None,
     params: float | None = None,
+    latency_ms: float | None = None,
+    size_mb: float | None = None,
+    format: str = "onnx",
+    precision: str = "fp32",
     steps: int = 400,
     lr: float = 1e-3,
     objective: Objective | None = None,
     pruning: Pruning | None = None,
+    ignored_layers: Iterable[str | nn.Module] = (),
+    device: str | torch.device | None = None,
     seed: int | None = None,
 ) -> Compressed:
     """Prune a copy of `model` to the budget, refit it, and distil it for `steps` batches.
 
     Args:
-        model: A network of convolutions and linear layers. It is not changed.
+        model: Any module, or a fieldzoo model. It is not changed.
         loader: Gives inputs, or inputs and targets, and can be iterated more than once.
         macs: The MACs to keep: a fraction up to 1, or a count.
         params: The parameters to keep, likewise.
+        latency_ms: The time that its export may take for one input, on this machine.
+        size_mb: The size of its export, in millions of bytes.
+        format: "onnx" or "tflite": the export that those two budgets are for.
+        precision: "fp32" or "int8", likewise.
         steps: Of distillation. 0 stops after the refit.
         lr: The distillation's highest learning rate.
-        objective: What the outputs mean. The default is for class logits.
+        objective: What the outputs and targets mean. By default, class logits if the targets are class numbers;
+            otherwise the outputs are imitated, whatever they mean.
         pruning: How channels are chosen and removed.
+        ignored_layers: Modules, or their names, whose layers keep their outputs and are not removed.
+        device: Where distillation runs. By default, on a GPU if there is one. Pruning runs on the CPU.
         seed: By default, the seed that torch was last given.
     """
-    if macs is None and params is None:
-        raise FieldzooError("give a budget: macs= or params=, as a fraction or a count")
-    objective, pruning, batches = objective or Exclusive(), pruning or Pruning(), endless(loader)
+    if not (budget := Limits(macs, params, latency_ms, size_mb=size_mb)).is_set:
+        raise FieldzooError("give a budget: macs=, params=, latency_ms= or size_mb=")
+    pruning, ignored = pruning or Pruning(), _names(model, ignored_layers)
     seed = torch.initial_seed() if seed is None else seed
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(seed)
-        sample = next(batches)[0]
-        info = ModelInfo("custom", type(model).__name__, [], input_shape=list(sample.shape[1:]))
-        pruner = Pruner(deepcopy(model).cpu(), sample, pruning)
-        student = pruner.prune(limits_of(Limits(macs, params), pruner.full_work).values(), batches, objective)
+        own = OwnModel(model, loader, device)
+        if budget.needs_measuring:
+            check_target(format, precision)
+            refuse_unexportable(own.feed.sample)
+        objective, has_targets = own.objective_for(objective, originals := own.outputs())
+        if pruning.true_labels and not (has_targets and own.feed.targets is not None):
+            raise FieldzooError("true_labels needs targets in the loader, and an objective that knows their meaning")
+        if isinstance(own.model.network, Adapter):
+            pruner = Pruner(own.model.network, own.features, pruning, ignored)
+        else:
+            pruner = pruner_for(own.model, pruning, ignored)
+        batches = own.feed.batches(has_targets)
+        features = (network_batch(own.model, batch, augment=False) for batch in batches)
+        own.model.network = student = prune_to(budget, own.model, pruner, features, objective, format, precision)[0]
         if steps:
-            loss = DistillationLoss(student, pruner.teacher, sample, objective, LossWeights())
-            module = TrainingModule(ZooModel(info, nn.Sequential(), student), Optimizer("muon", lr), steps, False, loss)
-            fit(module, batches, Trainer(steps), seed)
-    student = student.to(memory_format=torch.contiguous_format).eval()  # type: ignore[call-overload]
+            loss = DistillationLoss(student, pruner.teacher, own.features, objective, LossWeights())
+            own.train(loss, batches, steps, lr, seed)
     if pruning.activation == "relu":
-        equalise(student, sample)
-    info.parameters, info.macs = count_parameters(student), count_macs(student, sample)
-    return Compressed(student, pruner.whole_layers, info)
+        equalise(student, own.features)
+    return own.result(originals, pruner.whole_layers)
 
 
 def load(path: str | Path, module: nn.Module) -> nn.Module:
     """Open a saved result. `module` is the architecture as it was before compression; it is not changed."""
+    if isinstance(module, ZooModel):
+        return load_model(existing(path))
     return load_model(existing(path), deepcopy(module)).network

@@ -2,14 +2,17 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from copy import deepcopy
 from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.utils.flop_counter import FlopCounterMode, sdpa_flop_count
 from torch.utils.hooks import RemovableHandle
 
+from fieldzoo.compression.inputs import tensors_in
 from fieldzoo.zoo.model import evaluating
-from fieldzoo.zoo.shape import NORMS, WEIGHTED
+from fieldzoo.zoo.shape import NORMS, TRANSPOSED, WEIGHTED, Removed
 
 
 @contextmanager
@@ -52,20 +55,44 @@ def positions(network: nn.Module, example: Tensor) -> dict[str, int]:
     """For each weighted layer, in the order they run, at how many positions it is applied to one example."""
     found: dict[str, int] = {}
 
-    def count(name: str, _: Tensor, output: Tensor) -> None:
-        channels = output.shape[channel_axis(network.get_submodule(name))]
-        found[name] = found.get(name, 0) + output.numel() // channels
+    def count(name: str, given: Tensor, output: Tensor) -> None:
+        maps = given if isinstance(layer := network.get_submodule(name), TRANSPOSED) else output
+        found[name] = found.get(name, 0) + maps.numel() // maps.shape[channel_axis(layer)]
 
     with evaluating(network), watching(network, names_of(network, WEIGHTED), count):
         network(example[:1])
     return found
 
 
+def _attention_flops(query: Any, key: Any, value: Any, *_: Any, **__: Any) -> int:
+    return sdpa_flop_count(query, key, value)
+
+
 def count_macs(network: nn.Module, example: Tensor) -> int:
-    """Multiply-accumulates of the convolutions and linear layers, for one example."""
-    return sum(
-        count * network.get_parameter(f"{name}.weight").numel() for name, count in positions(network, example).items()
-    )
+    """Multiply-accumulates for one example, as torch counts them: those of all convolutions and matrix products."""
+    attention = {torch.ops.aten._scaled_dot_product_flash_attention_for_cpu: _attention_flops}  # which it leaves out
+    # With gradients, torch's transformer layers take no fused path that would hide their work.
+    with evaluating(network), torch.enable_grad(), FlopCounterMode(display=False, custom_mapping=attention) as counter:
+        network(example[:1])
+    return counter.get_total_flops() // 2
+
+
+def remove_unused(network: nn.Module, example: Tensor) -> None:
+    """Layers that never run and that nothing reads, such as a head that only `forward_features` is called on."""
+    ran = positions(network, example)
+    if not (idle := [name for name in names_of(network, WEIGHTED) if name not in ran]):
+        return
+    trial = deepcopy(network).requires_grad_(True)
+    for part in trial.modules():  # a layer may serve only in training
+        part.training = not isinstance(part, NORMS)
+    try:
+        with torch.enable_grad(), torch.random.fork_rng(devices=[]):
+            sum(part.sum() for part in tensors_in(trial(example[:1]))).backward()  # type: ignore[union-attr]
+    except (RuntimeError, ValueError, TypeError, AssertionError):  # in training it needs other inputs
+        return
+    for name in idle:
+        if trial.get_parameter(f"{name}.weight").grad is None:
+            network.set_submodule(name, Removed())
 
 
 def count_parameters(network: nn.Module) -> int:

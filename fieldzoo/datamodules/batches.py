@@ -16,7 +16,8 @@ Example = tuple[Any, np.ndarray, np.ndarray]  # the item that it comes from, its
 
 
 class Draw(Protocol):
-    def __call__(self, rng: np.random.Generator, augment: bool = True, mix: bool = True) -> Batch: ...
+    def __call__(self, rng: np.random.Generator, augment: bool = True, mix: bool = True) -> Any:
+        """A `Batch`, or a named tuple that begins like one."""
 
 
 class FeatureBatch(NamedTuple):

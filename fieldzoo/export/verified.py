@@ -27,11 +27,13 @@ def _difference(source: ZooModel, exported: Export, inputs: np.ndarray) -> float
     expected, actual = source.infer(inputs), exported.infer(inputs)
     if [output.shape for output in expected] != [output.shape for output in actual]:
         raise FieldzooError("the export's outputs have other shapes than its source's; nothing was written")
+    pairs = list(zip(expected, actual, strict=True))
+    boxes, scores = (pairs[:-1], pairs[-1:]) if source.labels else ([], pairs)
     # A custom module's outputs may have any scale.
-    difference = float(np.abs(expected[-1] - actual[-1]).max() / max(1, np.abs(expected[-1]).max()))
-    boxes_agree = len(expected) == 1 or np.allclose(expected[0], actual[0], rtol=1e-3, atol=PIXEL_TOLERANCE)
+    difference = max(float(np.abs(own - other).max() / max(1, np.abs(own).max())) for own, other in scores)
+    boxes_agree = all(np.allclose(*pair, rtol=1e-3, atol=PIXEL_TOLERANCE) for pair in boxes)
     # Scores near zero would pass any absolute test.
-    faint_scores_agree = not source.labels or np.allclose(expected[-1], actual[-1], rtol=0.02, atol=1e-6)
+    faint_scores_agree = not source.labels or np.allclose(*scores[0], rtol=0.02, atol=1e-6)
     if not (difference <= SCORE_TOLERANCE and boxes_agree and faint_scores_agree):
         raise FieldzooError(f"the export disagrees with its source (scores by {difference:.2g}); nothing was written")
     return difference

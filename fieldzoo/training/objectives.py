@@ -104,6 +104,38 @@ class Uncertain(Independent):
         return Independent().distillation_loss(outputs, teacher_outputs)
 
 
+class Imitation:
+    """Outputs of any meaning, a tensor or a tuple of them. Each is judged by its squared error, against its variance.
+
+    Args:
+        outputs: The original's, for a batch. They give each output its scale.
+    """
+
+    weight = 10.0  # which makes it about as large as a cross-entropy
+
+    def __init__(self, outputs: Tensor | tuple[Tensor, ...]) -> None:
+        spreads = [part.std(0, correction=0) if part.ndim == 2 else part.std(correction=0) for part in _parts(outputs)]
+        self.scales = [(spread + 1e-3 * spread.mean()).detach().float() + 1e-12 for spread in spreads]
+
+    def _scaled(self, outputs: Any) -> list[Tensor]:
+        return [part.float() / scale.to(part.device) for part, scale in zip(_parts(outputs), self.scales, strict=True)]
+
+    def loss(self, outputs: Any, targets: Any) -> Tensor:
+        pairs = zip(self._scaled(outputs), self._scaled(targets), strict=True)
+        return self.weight * torch.stack([F.mse_loss(own, wanted) for own, wanted in pairs]).mean()
+
+    def sampled_loss(self, outputs: Any) -> Tensor:
+        parts = self._scaled(outputs)
+        return torch.stack([(part * torch.randn_like(part)).sum() / part.numel() ** 0.5 for part in parts]).sum()
+
+    def distillation_loss(self, outputs: Any, teacher_outputs: Any) -> Tensor:
+        return self.loss(outputs, teacher_outputs)
+
+
+def _parts(outputs: Any) -> Any:
+    return [outputs] if isinstance(outputs, Tensor) else outputs
+
+
 class Framewise:
     """For a network that scores each frame. Its windows are judged by `objective`, and its frames too where possible.
 

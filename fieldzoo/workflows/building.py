@@ -9,6 +9,7 @@ import torch
 from torch import nn
 
 from fieldzoo.compression.pruning.structure import narrow
+from fieldzoo.compression.tracing import remove_unused
 from fieldzoo.configs.commands import ModelCommand, Training
 from fieldzoo.configs.model import Model
 from fieldzoo.configs.schema import as_dict
@@ -91,6 +92,7 @@ def _new_model(settings: Model, data: DataModule[Any], source: ZooModel | None) 
     example = _example(frontend, info)
     info.network = description | {"inputs": example.shape[1], "classes": len(info.labels)}
     network = build_network(info.network, values.get("pretrained", False), values.get("weights"))
+    remove_unused(network, example)
     if settings.width < 1:
         narrow(network, example, settings.width)
     parts = [frontend.get_submodule("frozen.network"), network] if hasattr(frontend, "frozen") else [network]

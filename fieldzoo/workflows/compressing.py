@@ -1,9 +1,7 @@
 """Compress a model to a budget."""
 
 import math
-import tempfile
 import time
-from collections.abc import Iterator
 from copy import deepcopy
 from dataclasses import replace
 from pathlib import Path
@@ -13,21 +11,18 @@ import torch
 from torch import nn
 
 from fieldzoo.compression.budget import limits_of
+from fieldzoo.compression.budgeting import prune_to, pruner_for
 from fieldzoo.compression.distillation.live import LiveTeacher, open_live
 from fieldzoo.compression.distillation.loss import DistillationLoss
 from fieldzoo.compression.equalisation import equalise
-from fieldzoo.compression.pruning.cost import Limit
-from fieldzoo.compression.pruning.pruner import Pruner
 from fieldzoo.compression.tracing import is_dense
 from fieldzoo.configs.commands import Training
 from fieldzoo.configs.compression import Budget
 from fieldzoo.datamodules import make_datamodule
-from fieldzoo.datamodules.batches import Batch
 from fieldzoo.evaluation import score
 from fieldzoo.evaluation.outcome import measured
 from fieldzoo.runtime.errors import FieldzooError
 from fieldzoo.runtime.files import write_whole
-from fieldzoo.runtime.latency_table import measure_probes, read_latency_table
 from fieldzoo.runtime.metadata import read_model_info
 from fieldzoo.runtime.timing import latencies_ms
 from fieldzoo.training import make_module
@@ -36,18 +31,12 @@ from fieldzoo.training.transform import network_batches
 from fieldzoo.workflows.building import cache_features_for, checkpoint_files
 from fieldzoo.workflows.outputs import finish, open_workspace, write_metrics
 from fieldzoo.workflows.ownership import MODEL, PRUNED, REPORT, owned_folder, write_config
-from fieldzoo.workflows.probes import measure_student, write_probes
 from fieldzoo.zoo.model import ZooModel, make_model
+from fieldzoo.zoo.shape import output_widths
 from fieldzoo.zoo.storage import load_model, save_model
+from fieldzoo.zoo.transfer import refrozen, thawed
 
-LATENCY_TOLERANCE = 0.06
 RANK_PATIENCE_S = 3600
-
-
-def pruner_for(teacher: ZooModel, settings: Training) -> Pruner:
-    with torch.no_grad():
-        example = teacher.frontend(torch.rand(1, *teacher.info.input_shape, generator=torch.Generator()))
-    return Pruner(teacher.network, example, settings.compression.pruning)
 
 
 def check_budget(settings: Training) -> None:
@@ -55,45 +44,6 @@ def check_budget(settings: Training) -> None:
         raise FieldzooError("budget.max_drop cannot be combined with another budget")
     if settings.budget.max_drop is None and not settings.limits.is_set:
         raise FieldzooError("give a budget, such as budget.macs=0.5")
-
-
-def _prune(
-    teacher: ZooModel, pruner: Pruner, batches: Iterator[Batch], settings: Training
-) -> tuple[nn.Module, dict[str, float]]:
-    """Return the student, and its measured size and speed if the budget was in those terms."""
-    budget, objective = settings.limits, make_module(deepcopy(teacher)).objective
-    if not budget.needs_measuring:
-        return pruner.prune(limits_of(budget, pruner.full_work).values(), batches, objective), {}
-    with tempfile.TemporaryDirectory() as folder:
-        reference = None
-        if settings.budget.latency_table:
-            table = read_latency_table(settings.budget.latency_table)
-        else:
-            write_probes(teacher, pruner, Path(folder), format := settings.format or "onnx", settings.precision)
-            table, reference = measure_probes(Path(folder)), Path(folder, f"probe0.{format}")
-        limits = limits_of(budget, pruner.full_work, table)
-        # The fitted prices are good to several percent. Measuring the result, and pruning again, closes the gap.
-        for attempt in range(4):
-            student = pruner.prune(list(limits.values()), batches, objective)
-            readings, work = measure_student(teacher, student, pruner, table, reference), pruner.work_of(student)
-            missed: dict[str, Limit] = {}
-            for name in limits.keys() & readings.keys():
-                limit, ratio = (
-                    limits[name],
-                    (readings[name] / getattr(budget, name)) ** (-1 if name == "speedup" else 1),
-                )
-                is_binding = limit.prices @ work > 0.97 * limit.amount
-                over = ratio > (1 if name == "size_mb" else 1 + LATENCY_TOLERANCE)
-                if over or (is_binding and ratio < 1 - LATENCY_TOLERANCE and attempt < 2):
-                    missed[name] = replace(
-                        limit, amount=limit.prices @ work / ratio * (0.99 if name == "size_mb" else 1)
-                    )
-            if not missed:
-                return student, readings
-            limits |= missed
-    raise FieldzooError(
-        f"the budget was missed four times (last: {readings}); timings may be disturbed by other programs"
-    )
 
 
 def _pruned_by_main_process(path: Path, workspace: Workspace) -> ZooModel:
@@ -107,8 +57,9 @@ def _pruned_by_main_process(path: Path, workspace: Workspace) -> ZooModel:
 
 
 def _channels(teacher: nn.Module, student: nn.Module) -> list[tuple[str, int, int]]:
-    kept = {name: len(layer.weight) for name, layer in student.named_modules() if is_dense(layer)}  # type: ignore[arg-type]
-    return [(name, len(layer.weight), kept.get(name, 0)) for name, layer in teacher.named_modules() if is_dense(layer)]  # type: ignore[arg-type]
+    kept = output_widths(student)
+    widths = output_widths(teacher).items()
+    return [(name, width, kept.get(name, 0)) for name, width in widths if is_dense(teacher.get_submodule(name))]
 
 
 def compress(settings: Training, teacher: ZooModel) -> dict[str, Any] | None:
@@ -126,7 +77,8 @@ def _compress(
 ) -> dict[str, Any] | None:
     started, method, seed = time.monotonic(), settings.compression, settings.seed
     torch.manual_seed(seed)
-    pruner = pruner_for(teacher, settings)
+    teacher = thawed(teacher)
+    pruner = pruner_for(teacher, method.pruning)
     pruner.refuse_impossible(limits_of(settings.limits, pruner.full_work).values())
     info = deepcopy(teacher.info)
     info.recipe["false_alarms_per_hour"] = settings.false_alarms_per_hour
@@ -161,13 +113,16 @@ def _compress(
         pruned = load_model(folder / PRUNED)
         workspace.check_settings(pruned.info.provenance["settings"])
     else:
-        network, readings = _prune(teacher, pruner, batches, settings)
+        objective, runtime = make_module(deepcopy(teacher)).objective, (settings.format or "onnx", settings.precision)
+        network, readings = prune_to(
+            settings.limits, teacher, pruner, batches, objective, *runtime, settings.budget.latency_table
+        )
         pruned = make_model(
             replace(info, provenance={"settings": workspace.settings}, metrics=readings), teacher.frontend, network
         )
-        save_model(pruned, folder / PRUNED)
+        save_model(refrozen(pruned), folder / PRUNED)
     write_config(folder, settings)
-    student = make_model(info, teacher.frontend, pruned.network)
+    student = make_model(info, teacher.frontend, thawed(pruned).network)
 
     def validated(model: ZooModel) -> float | None:
         return measured(score(model, data, data.deciding_items()).value) if data.validation else None
@@ -195,13 +150,17 @@ def _compress(
     facts["before"]["value"] = validated(teacher)
     facts |= {"torch_latency_ms": latencies["after"], "channels": _channels(teacher.network, student.network)}
     return finish(
-        student, data, workspace, settings.origin.command, facts | {"seconds": round(time.monotonic() - started, 1)}
+        refrozen(student),
+        data,
+        workspace,
+        settings.origin.command,
+        facts | {"seconds": round(time.monotonic() - started, 1)},
     )
 
 
 def _smallest_within_drop(settings: Training, teacher: ZooModel, folder: Path, max_drop: float) -> dict[str, Any]:
     """Bisect the fraction of the MACs, on a log scale. Each trial is a whole compression in a folder of its own."""
-    pruner = pruner_for(teacher, settings)
+    pruner = pruner_for(thawed(teacher), settings.compression.pruning)
     prices = limits_of(Budget(macs=1), pruner.full_work)["macs"].prices
     low, high = max(0.01, 1.05 * (prices @ pruner.least_work) / (prices @ pruner.full_work)), 1.0
     trials, best = [], None

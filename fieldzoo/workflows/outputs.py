@@ -25,6 +25,7 @@ from fieldzoo.training.fitting import Workspace, is_main_process
 from fieldzoo.workflows.ownership import METRICS, MODEL, REPORT, UNFINISHED, check_results
 from fieldzoo.zoo.model import ZooModel, evaluating
 from fieldzoo.zoo.storage import save_model
+from fieldzoo.zoo.transfer import thawed
 
 
 def open_workspace(folder: Path, run: Training, **settings: Any) -> tuple[Workspace, dict[str, Any] | None]:
@@ -49,8 +50,10 @@ def open_workspace(folder: Path, run: Training, **settings: Any) -> tuple[Worksp
 
 
 def measure_size(model: ZooModel) -> None:
-    with evaluating(model):
-        model.info.macs = count_macs(model, torch.zeros(1, *model.info.input_shape))
+    """The MACs leave out the spectrum."""
+    whole = thawed(model)
+    with evaluating(whole):
+        model.info.macs = count_macs(whole.network, whole.frontend(torch.zeros(1, *model.info.input_shape)))
     model.info.parameters = count_parameters(model)
 
 

@@ -18,16 +18,15 @@ from fieldzoo.zoo.heads import embed
 @contextmanager
 def evaluating(module: nn.Module) -> Iterator[None]:
     """Switch to eval mode without gradients, and back to whatever mode each part was in."""
-    is_training = module.training or any(part.training for part in module.children())
-    modes = [(part, part.training) for part in module.modules()] if is_training else []
-    if modes:
+    training = [part for part in module.modules() if part.training]
+    if training:
         module.eval()
     try:
         with torch.no_grad():
             yield
     finally:
-        for part, mode in modes:
-            part.training = mode
+        for part in training:
+            part.training = True
 
 
 class ZooModel(nn.Module, Predictor):

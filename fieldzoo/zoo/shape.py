@@ -6,7 +6,8 @@ import torch
 from torch import nn
 
 ACTIVATIONS: dict[str, type[nn.Module]] = {"relu": nn.ReLU, "relu6": nn.ReLU6}
-CONVOLUTIONS = (nn.Conv1d, nn.Conv2d)
+TRANSPOSED = (nn.ConvTranspose1d, nn.ConvTranspose2d)
+CONVOLUTIONS = (nn.Conv1d, nn.Conv2d, *TRANSPOSED)
 WEIGHTED = (*CONVOLUTIONS, nn.Linear)
 NORMS = (nn.BatchNorm1d, nn.BatchNorm2d)
 _WIDTH_ATTRIBUTES = {
@@ -17,11 +18,36 @@ _WIDTH_ATTRIBUTES = {
 
 
 class Removed(nn.Identity):
-    """Stands where a residual block or a gate was."""
+    """Stands where a residual block, a gate or an unused layer was."""
+
+
+def has_heads(module: nn.Module) -> bool:
+    """Whether it is attention in timm's form, whose heads can be removed."""
+    is_fused = all(isinstance(getattr(module, name, None), nn.Linear) for name in ("qkv", "proj"))
+    return is_fused and {"num_heads", "head_dim", "attn_dim"} <= vars(module).keys()
 
 
 def _width_attributes(module: nn.Module) -> tuple[str, ...]:
+    if has_heads(module):
+        return "num_heads", "attn_dim"
     return next((names for kinds, names in _WIDTH_ATTRIBUTES.items() if isinstance(module, kinds)), ())
+
+
+def output_widths(network: nn.Module) -> dict[str, int]:
+    layers: Any = ((name, layer) for name, layer in network.named_modules() if isinstance(layer, WEIGHTED))
+    return {name: layer.out_features if isinstance(layer, nn.Linear) else layer.out_channels for name, layer in layers}
+
+
+def update_stated_widths(network: nn.Module, earlier: dict[str, int]) -> None:
+    """timm's networks state the width of their features. It follows the last layer in them that had that width."""
+    now = output_widths(network)
+    for prefix, module in network.named_modules():
+        for attribute in (
+            () if isinstance(module, NORMS) else {"num_features", "head_hidden_size"} & vars(module).keys()
+        ):
+            inside = (name for name in reversed(now) if name.startswith(f"{prefix}.") or not prefix)
+            if source := next((name for name in inside if earlier[name] == getattr(module, attribute)), None):
+                setattr(module, attribute, now[source])
 
 
 def describe_shape(network: nn.Module) -> dict[str, Any]:
@@ -41,6 +67,7 @@ def describe_shape(network: nn.Module) -> dict[str, Any]:
 
 def restore(network: nn.Module, shape: dict[str, Any], weights: dict[str, torch.Tensor]) -> None:
     """Reshape `network` in place and hand it the weights. It may have been built on the meta device."""
+    earlier = output_widths(network)
     for name in shape["removed"]:
         network.set_submodule(name, Removed(), strict=True)
     for name, key in shape["activations"].items():
@@ -53,5 +80,7 @@ def restore(network: nn.Module, shape: dict[str, Any], weights: dict[str, torch.
         for key, tensor in module.state_dict().items():
             if "." not in key:
                 empty = torch.empty_like(weights[f"{name}.{key}"], dtype=tensor.dtype, device="meta")
-                setattr(module, key, nn.Parameter(empty) if isinstance(getattr(module, key), nn.Parameter) else empty)
+                old = getattr(module, key)
+                setattr(module, key, nn.Parameter(empty, old.requires_grad) if isinstance(old, nn.Parameter) else empty)
     network.load_state_dict(weights, assign=True)
+    update_stated_widths(network, earlier)

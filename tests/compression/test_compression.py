@@ -121,7 +121,7 @@ def test_the_refit_recovers_channels_that_repeat_others():
     model = nn.Sequential(nn.Conv2d(3, 16, 3), nn.ReLU(), nn.Conv2d(16, 4, 3, 2, 1, bias=False), nn.BatchNorm2d(4))
     model.extend([nn.AdaptiveMaxPool2d(1), nn.Flatten()]).eval()
     with torch.no_grad():  # half of the channels are faint copies of the others
-        model[0].weight[8:], model[0].bias[8:] = model[0].weight[:8] / 2, model[0].bias[:8] / 2
+        model[0].weight[8:], model[0].bias[8:] = model[0].weight[:8] / 10, model[0].bias[:8] / 10
         model[2].weight[:, 8:] = model[2].weight[:, :8]
 
     def error(refit_samples):
@@ -132,8 +132,8 @@ def test_the_refit_recovers_channels_that_repeat_others():
 
 
 def test_the_refit_leaves_a_network_that_trains_as_it_evaluates():
-    inputs = torch.cat(images())
-    student = compression.compress(network("test_resnet"), images(), macs=0.3, steps=0, pruning=QUICK).model
+    inputs, pruning = torch.cat(images()[1:]), Pruning(2, 16, 112)  # the first batch is held out
+    student = compression.compress(network("test_resnet"), images(), macs=0.3, steps=0, pruning=pruning).model
     evaluated = student(inputs)
     assert (student.train()(inputs) - evaluated).std() < 0.05 * evaluated.std(0).mean()
 

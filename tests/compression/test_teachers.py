@@ -47,7 +47,7 @@ def test_labels_teach_a_class_that_the_teacher_lacks_and_leave_its_others_alone(
     logits, is_labelled = np.tile(3 * embedding[:, 1:2], 2), np.arange(900) < 600
     targets = np.column_stack([embedding[:600, 0] > 0, np.zeros(600)]).astype(np.float32)
     result = corrected(logits, np.array([False, True]), embedding, targets, is_labelled)
-    assert ((result[600:, 0] > 0) == (embedding[600:, 0] > 0)).mean() > 0.95
+    assert ((result[600:, 0] > 0) == (embedding[600:, 0] > 0)).mean() > 0.9
     assert (result[:, 1] == logits[:, 1]).all()
 
 

@@ -1,7 +1,6 @@
 """A course: a teacher labels each file once, and its stored outputs become the student's training data."""
 
 import hashlib
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -13,7 +12,7 @@ from fieldzoo.configs.compression import LossWeights
 from fieldzoo.configs.teacher import Teacher
 from fieldzoo.datamodules.base import DataModule
 from fieldzoo.datamodules.cache import cache_folder, load_arrays, store_arrays
-from fieldzoo.datamodules.items import group_by_path, prepare_all
+from fieldzoo.datamodules.items import Item, group_by_path, prepare_all
 from fieldzoo.datamodules.labels import class_list, read_classes
 from fieldzoo.runtime.errors import FieldzooError, suggestion, truncated_list
 from fieldzoo.runtime.files import existing
@@ -27,7 +26,7 @@ class Course:
     """A subclass for each task. `digest` stands for the teacher's file and its contract."""
 
     kind: ClassVar[Kind]  # of the files
-    item: ClassVar[Callable[[Path], Any]]
+    item: ClassVar[type[Item]]
     stored: ClassVar[tuple[str, ...]]  # the names of the arrays that `ask` gives
     finds_boxes = False
     grouping = ""
@@ -87,7 +86,7 @@ class Course:
         if not (paths := inventory.take(self.kind)):
             raise FieldzooError(f"{folder} holds no {self.kind.name}")
         known = {item.path.resolve() for item in data.items}
-        waiting = [type(self).item(path) for path in paths if path.resolve() not in known]
+        waiting = [self.item(path) for path in paths if path.resolve() not in known]
         waiting.sort(key=lambda item: hashlib.sha256(bytes(item.path.relative_to(inventory.folder))).digest())
         items: list[Any] = []
 

@@ -10,24 +10,19 @@ import torch
 from scipy.special import logit
 from torch import Tensor, nn
 
-from fieldzoo.compression.custom import Compressed, endless
+from fieldzoo.compression.adapter import Adapter
 from fieldzoo.compression.distillation.lessons import as_students
 from fieldzoo.compression.distillation.loss import DistillationLoss, Opinion, on_device
 from fieldzoo.compression.distillation.sound import SUREST
-from fieldzoo.compression.tracing import count_macs, count_parameters
+from fieldzoo.compression.own_model import Compressed, OwnModel
 from fieldzoo.configs.compression import LossWeights
-from fieldzoo.configs.training import Optimizer, Trainer
 from fieldzoo.runtime.engines import Export, open_engine
 from fieldzoo.runtime.entries import is_export, locate
 from fieldzoo.runtime.errors import FieldzooError
 from fieldzoo.runtime.metadata import ModelInfo
 from fieldzoo.runtime.predictor import Predictor
-from fieldzoo.training.classifier import objective_of
-from fieldzoo.training.fitting import fit
-from fieldzoo.training.module import TrainingModule
-from fieldzoo.training.objectives import Exclusive, Framewise, Objective
-from fieldzoo.zoo.classifier import Classifier
-from fieldzoo.zoo.model import ZooModel, evaluating
+from fieldzoo.training.objectives import Framewise, Objective
+from fieldzoo.zoo.model import ZooModel
 from fieldzoo.zoo.storage import load_model
 
 
@@ -39,7 +34,7 @@ class AnyTeacher:
     def __init__(self, teacher: nn.Module | Predictor | str | Path) -> None:
         self.model: Any = teacher
         if isinstance(teacher, nn.Module):
-            self.model = deepcopy(teacher).eval()
+            self.model = (deepcopy(teacher) if isinstance(teacher, ZooModel) else Adapter(deepcopy(teacher))).eval()
         elif isinstance(teacher, str | Path) and not is_export(path := locate(teacher)):
             self.model = load_model(path)
         elif isinstance(teacher, str | Path):
@@ -58,25 +53,25 @@ class AnyTeacher:
         return torch.tensor(outputs, dtype=torch.float32, device=inputs.device)
 
     def __call__(self, batch: Any, chance: Tensor) -> Opinion:
-        nothing = batch[0].new_zeros(len(batch[0]), 0)
+        nothing = torch.zeros(len(batch[0]), 0)
         return Opinion(self.logits(batch[0]), nothing, nothing)
 
 
-def _check(teacher: AnyTeacher, student: ZooModel, sample: Tensor) -> None:
-    shapes = []
-    for name, run in {"teacher": teacher.logits, "student": student}.items():
-        try:
-            with evaluating(student):
-                outputs = run(sample)
-        except Exception as error:  # it is the user's own code, or a runtime with exception types of its own
-            raise FieldzooError(f"the {name} does not take inputs of {list(sample.shape)}: {error}") from error
-        if not isinstance(outputs, Tensor):
-            raise FieldzooError(f"the {name} gives no single tensor of logits; `fieldzoo distill` takes detectors")
-        shapes.append(list(outputs.shape[1:]))
-    if shapes[0] != shapes[1]:
-        raise FieldzooError(f"the teacher gives {shapes[0]} for an input, and the student {shapes[1]}")
-    if teacher.info and teacher.info.labels and student.labels and teacher.info.labels != student.labels:
+def _checked_outputs(teacher: AnyTeacher, student: OwnModel) -> Tensor:
+    """The teacher's, for the held-out examples."""
+    try:
+        outputs = teacher.logits(student.feed.held_out)
+    except Exception as error:  # it is the user's own code, or a runtime with exception types of its own
+        raise FieldzooError(f"the teacher does not take the loader's inputs: {error}") from error
+    if not (isinstance(outputs, Tensor) and isinstance(own := student.outputs(), Tensor)):
+        raise FieldzooError("teacher and student must each give one tensor; `fieldzoo distill` takes detectors")
+    if outputs.shape != own.shape:
+        raise FieldzooError(
+            f"the teacher gives {[*outputs.shape[1:]]} for an input, and the student {[*own.shape[1:]]}"
+        )
+    if teacher.info and teacher.info.labels and student.model.labels not in ([], teacher.info.labels):
         raise FieldzooError("the teacher's classes, or their order, are not the student's")
+    return outputs
 
 
 def distill(
@@ -87,6 +82,7 @@ def distill(
     steps: int = 1000,
     lr: float = 2e-3,
     objective: Objective | None = None,
+    device: str | torch.device | None = None,
     seed: int | None = None,
 ) -> Compressed:
     """Train a copy of `student` to give the outputs of `teacher`, which may have any architecture.
@@ -97,25 +93,20 @@ def distill(
         loader: Gives inputs, or inputs and targets, and can be iterated more than once.
         steps: Batches to train on.
         lr: The highest learning rate.
-        objective: What the outputs mean. By default, what a fieldzoo model's mean, or else class logits.
+        objective: What the outputs mean. The default is that of `compress`.
+        device: Where it trains. By default, on a GPU if there is one.
         seed: By default, the seed that torch was last given.
     """
-    adviser, batches, model = AnyTeacher(teacher), endless(loader), deepcopy(student).cpu()
-    seed = torch.initial_seed() if seed is None else seed
+    adviser, seed = AnyTeacher(teacher), torch.initial_seed() if seed is None else seed
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(seed)
-        sample = next(batches)[0]
-        custom = ModelInfo("custom", type(student).__name__, [], input_shape=list(sample.shape[1:]))
-        whole = model if isinstance(model, ZooModel) else ZooModel(custom, nn.Sequential(), model)
-        _check(adviser, whole, sample)
-        described = whole.info if isinstance(whole, Classifier) else adviser.info
-        objective = objective or (objective_of(described) if described and described.labels else Exclusive())
-        objective = objective.objective if isinstance(objective, Framewise) else objective
-        objective = Framewise(objective) if whole.info.scores_frames else objective
-        loss = DistillationLoss(whole.network, None, whole.frontend(sample), objective, LossWeights(), [adviser])
-        fit(TrainingModule(whole, Optimizer("muon", lr), steps, False, loss), batches, Trainer(steps), seed)
-    whole.to(memory_format=torch.contiguous_format).eval()  # type: ignore[call-overload]
+        own = OwnModel(student, loader, device)
+        originals = _checked_outputs(adviser, own)
+        objective, has_targets = own.objective_for(objective, originals)
+        if own.model.info.scores_frames and not isinstance(objective, Framewise):
+            objective = Framewise(objective)
+        loss = DistillationLoss(own.model.network, None, own.features, objective, LossWeights(), [adviser])
+        own.train(loss, own.feed.batches(has_targets), steps, lr, seed)
     if adviser.info:
-        whole.info.inherit_licences(adviser.info)
-    whole.info.parameters, whole.info.macs = count_parameters(whole), count_macs(whole, sample)
-    return Compressed(model, [], whole.info)
+        own.model.info.inherit_licences(adviser.info)
+    return own.result(originals, [])

@@ -15,7 +15,7 @@ from fieldzoo.training.objectives import Independent, Objective
 from fieldzoo.zoo.classifier import over_time
 from fieldzoo.zoo.heads import with_last_features
 from fieldzoo.zoo.model import evaluating
-from fieldzoo.zoo.shape import Removed
+from fieldzoo.zoo.shape import CONVOLUTIONS, Removed
 
 EMBEDDING_WEIGHT = 8.0
 
@@ -63,9 +63,13 @@ def _run(network: nn.Module, inputs: Tensor, points: list[str], last: bool = Fal
     """Return the outputs, and the features at each point as `[positions, channels]`. The `last` ones have no name."""
     features: dict[str, Tensor] = {}
 
+    def is_channels_last(name: str) -> bool:
+        """As the tokens of a transformer are."""
+        return not names_of(network.get_submodule(name), CONVOLUTIONS)
+
     def keep(name: str, _: Tensor, output: Any) -> None:
         if isinstance(output, Tensor):
-            features[name] = output.movedim(1, -1).flatten(0, -2)
+            features[name] = (output if is_channels_last(name) else output.movedim(1, -1)).flatten(0, -2)
 
     with watching(network, points, keep):
         if not last:

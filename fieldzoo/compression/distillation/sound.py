@@ -70,10 +70,8 @@ class SoundCourse(Course):
 
     def label(self, item: Recording) -> None:
         outputs, names = self.outputs(item), list(self.columns)
-        spans, classes = np.nonzero(outputs["logits"][:, list(self.columns.values())] >= 0)
-        item.events = [
-            Event(*outputs["times"][span].tolist(), names[kind]) for span, kind in zip(spans, classes, strict=True)
-        ]
+        heard, times = np.argwhere(outputs["logits"][:, list(self.columns.values())] >= 0), outputs["times"].tolist()
+        item.events = [Event(times[span][0], times[span][1], names[kind]) for span, kind in heard]
         item.labels, self._seconds[item] = {event.label for event in item.events}, float(outputs["times"][-1, 1])
 
     def room_for(self, labelled: list[Recording], left: int) -> int:

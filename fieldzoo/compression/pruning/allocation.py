@@ -13,6 +13,7 @@ Cost = Callable[[np.ndarray], np.ndarray]  # widths -> the fraction of each limi
 
 def width_options(group: Group, step: int, floor: float = 0.0) -> np.ndarray:
     """Ascending: zero if the group's block can go, multiples of the step from `floor` of the width, and the width."""
+    step = 1 if group.attention else step
     step *= 2 if step > 1 and group.width > 256 else 1
     narrower = [width for width in range(step, group.width, step) if width >= floor * group.width - step / 2]
     return np.array([0] * bool(group.block) + [*narrower, group.width])

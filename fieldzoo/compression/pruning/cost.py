@@ -1,18 +1,29 @@
 """What a network would cost at other widths, in MACs, parameters, milliseconds or megabytes."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from scipy.optimize import nnls
+from torch import nn
 
 from fieldzoo.compression.pruning.structure import Structure
-from fieldzoo.compression.tracing import WEIGHTED, count_parameters, is_dense, names_of, within
+from fieldzoo.compression.tracing import WEIGHTED, count_macs, count_parameters, is_dense, names_of, within
 from fieldzoo.zoo.shape import NORMS
 
 # Every cost is a weighted sum of these amounts of work.
 WORK = ("fixed", "dense_macs", "grouped_macs", "activations", "gated_activations", "layers", "channels", "parameters")
+
+
+def _sizes(layer: Any) -> tuple[int, int, int]:
+    """Its outputs, the inputs of each, and its kernel's taps."""
+    if isinstance(layer, NORMS):
+        return layer.num_features, 0, 1
+    if isinstance(layer, nn.Linear):
+        return layer.out_features, layer.in_features, 1
+    return layer.out_channels, layer.in_channels // layer.groups, math.prod(layer.kernel_size)
 
 
 class Work:
@@ -33,8 +44,7 @@ class Work:
             self._dies_with[:, column] = [bool(group.block) and within(name, str(group.block)) for name in names]
         self._weighted = np.array([isinstance(layer, WEIGHTED) for layer in layers])
         self._dense = np.array(list(map(is_dense, layers)))
-        shapes = [layer.weight.shape if isinstance(layer, WEIGHTED) else (layer.num_features, 0) for layer in layers]
-        self._outputs, self._inputs, self._taps = np.array([(s[0], s[1], np.prod(s[2:])) for s in shapes]).T
+        self._outputs, self._inputs, self._taps = np.array(list(map(_sizes, layers))).reshape(-1, 3).T
         self._vectors = np.array([sum(p.ndim == 1 for p in layer.parameters(False)) for layer in layers])
         self._positions = np.array([structure.positions.get(name, 0) for name in names])
         # A gate computes at one position, but pools and scales the whole map that the layer before it made.
@@ -42,8 +52,11 @@ class Work:
         for name in (name for group in groups if group.block for name in group.inputs):
             if structure.positions.get(name) == 1:
                 self._gated[row[name]] = next((p for p in self._positions[: row[name]][::-1] if p > 1), 0)
-        self._other_parameters = 0.0
-        self._other_parameters = count_parameters(network) - self(self.widths)[-1]
+        # What lies outside these layers, as in attention or a GRU, counts as fixed.
+        self._other_macs = self._other_parameters = 0.0
+        own = self(self.widths)
+        self._other_macs = count_macs(network, structure.example) - own @ prices_of("dense_macs", "grouped_macs")
+        self._other_parameters = count_parameters(network) - own[-1]
 
     def __call__(self, widths: np.ndarray) -> np.ndarray:
         """[groups] -> [kinds of work]"""
@@ -51,7 +64,13 @@ class Work:
         outputs = (self._outputs + self._per_output @ (widths - self.widths)) * alive
         weights = outputs * (self._inputs + self._per_input @ (widths - self.widths)) * self._taps
         macs = weights * self._positions
-        amounts = [1, macs @ self._dense, macs @ ~self._dense, outputs @ self._positions, outputs @ self._gated]
+        amounts = [
+            1,
+            macs @ self._dense + self._other_macs,
+            macs @ ~self._dense,
+            outputs @ self._positions,
+            outputs @ self._gated,
+        ]
         parameters = weights.sum() + outputs @ self._vectors + self._other_parameters
         return np.array([*amounts, (alive & self._weighted).sum(), outputs @ self._weighted, parameters]).round()
 

@@ -15,11 +15,11 @@ from fieldzoo.compression.pruning.cost import Limit, Work
 from fieldzoo.compression.pruning.importance import taylor_importance
 from fieldzoo.compression.pruning.refit import Refit
 from fieldzoo.compression.pruning.structure import Structure, unprunable_groups
-from fieldzoo.compression.tracing import is_dense, names_of
+from fieldzoo.compression.tracing import names_of, remove_unused, within
 from fieldzoo.configs.compression import Pruning
 from fieldzoo.runtime.errors import FieldzooError
 from fieldzoo.training.objectives import Objective
-from fieldzoo.zoo.shape import ACTIVATIONS, CONVOLUTIONS
+from fieldzoo.zoo.shape import ACTIVATIONS, CONVOLUTIONS, output_widths
 
 SMOOTH_ACTIVATIONS = (nn.SiLU, nn.GELU, nn.Mish, nn.Hardswish)
 SMALLEST_SHARE = 0.5  # of a group's width, that one round leaves
@@ -35,26 +35,29 @@ def _take(batches: Iterator[tuple[Tensor, Any]], samples: int) -> list[tuple[Ten
 class Pruner:
     """Makes narrower copies of a teacher, which it never changes."""
 
-    def __init__(self, teacher: nn.Module, example: Tensor, settings: Pruning) -> None:
+    def __init__(self, teacher: nn.Module, example: Tensor, settings: Pruning, ignored: Collection[str] = ()) -> None:
+        """The layers in the `ignored` modules keep their outputs, and are not removed."""
         self.teacher, self.example, self.settings = deepcopy(teacher).eval(), example, settings
         self.step = settings.width_step if names_of(teacher, CONVOLUTIONS) else 1  # an MLP is too small to care
-        self._whole = unprunable_groups(self.teacher, example)
-        structure = self.structure(self.teacher)
-        self.whole_layers = structure.whole_layers()
-        work = Work(structure)
-        self.full_work = work(work.widths)
+        self._ignored = frozenset(
+            name for name in names_of(teacher, nn.Module) if any(within(name, own) for own in ignored)
+        )
+        self._whole = unprunable_groups(self.teacher, example) | self._ignored
+        self.full_work = self.work_of(self.teacher)
+        structure = self.structure(self.student())
+        self.whole_layers, work = structure.whole_layers(), Work(structure)
         self.least_work = work(np.array([width_options(group, self.step)[0] for group in structure.groups], int))
 
     def structure(self, network: nn.Module) -> Structure:
         removing = self.settings.remove_blocks and self.settings.allocation == "knapsack"
-        return Structure(network, self.example, removing, self._whole)
+        return Structure(network, self.example, removing, self._whole, self._ignored)
 
     def work_of(self, network: nn.Module) -> np.ndarray:
         work = Work(self.structure(network))
         return work(work.widths)
 
     def student(self) -> nn.Module:
-        student = deepcopy(self.teacher)
+        remove_unused(student := deepcopy(self.teacher), self.example)
         for name in names_of(student, SMOOTH_ACTIVATIONS) if self.settings.activation else []:
             student.set_submodule(name, ACTIVATIONS[str(self.settings.activation)]())
         return student
@@ -75,7 +78,7 @@ class Pruner:
         self.refuse_impossible(limits)
         settings, student = self.settings, self.student()
         prices, amounts = np.stack([limit.prices for limit in limits]), np.array([limit.amount for limit in limits])
-        kept = {name: torch.arange(len(layer.weight)) for name, layer in student.named_modules() if is_dense(layer)}  # type: ignore[arg-type]
+        kept = {name: torch.arange(width) for name, width in output_widths(student).items()}
         refit = (
             Refit(self.teacher, [x for x, _ in _take(batches, settings.refit_samples)])
             if settings.refit_samples

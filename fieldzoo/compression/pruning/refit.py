@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from fieldzoo.compression.inputs import joined
 from fieldzoo.compression.tracing import channel_axis, hooked, is_dense, names_of, watching
 from fieldzoo.zoo.model import evaluating
 from fieldzoo.zoo.shape import NORMS
@@ -79,7 +80,7 @@ class Refit:
             with collect, watching(teacher, names_of(teacher, NORMS), link):
                 teacher(inputs[0][:1])
             largest = max((output.numel() for _, output in outputs), default=1)
-            self._inputs = torch.cat(list(inputs))[: max(8, MAX_ACTIVATION // largest)]
+            self._inputs = joined(inputs)[: max(8, MAX_ACTIVATION // largest)]
             ran = [name for name, _ in outputs]
             with watching(teacher, [name for name in names if ran.count(name) == 1], record):
                 teacher(self._inputs)

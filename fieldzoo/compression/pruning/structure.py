@@ -1,16 +1,19 @@
 """Which channels of a network go together, and the surgery that removes them."""
 
 import warnings
+from collections.abc import Iterator
 from copy import deepcopy
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import torch
 import torch_pruning as tp
 from torch import Tensor, nn
 
+from fieldzoo.compression.inputs import tensors_in
 from fieldzoo.compression.tracing import WEIGHTED, is_dense, names_of, positions, removable_blocks, within
-from fieldzoo.zoo.shape import NORMS, Removed
+from fieldzoo.zoo.shape import NORMS, Removed, has_heads, output_widths, update_stated_widths
 
 # Layers whose width a model file can store. Channels that pass through any other stay.
 _UNDERSTOOD = (*WEIGHTED, *NORMS)
@@ -26,27 +29,69 @@ class Group:
     outputs: dict[str, tuple[list[int], list[int]]] = field(default_factory=dict)
     inputs: dict[str, tuple[list[int], list[int]]] = field(default_factory=dict)
     block: str | None = None  # the module that goes if the width becomes zero
+    attention: str | None = None  # the module whose heads these are
 
 
 class Structure:
     """A view of a network at its present widths. Invalid after `prune()`: build a new one."""
 
     def __init__(
-        self, network: nn.Module, example: Tensor, remove_blocks: bool = False, whole: frozenset[str] = frozenset()
+        self,
+        network: nn.Module,
+        example: Tensor,
+        remove_blocks: bool = False,
+        whole: frozenset[str] = frozenset(),
+        staying: frozenset[str] = frozenset(),
     ) -> None:
+        """`whole` layers keep their outputs, and no block is removed that holds one of the `staying` modules."""
         self.network, self.example = network.eval().requires_grad_(True), example[:1]
         self.positions = positions(network, self.example)
-        self.groups: list[Group] = []
         self._names = {module: name for name, module in network.named_modules()}
         with warnings.catch_warnings(action="ignore"), torch.enable_grad():
-            self._graph = tp.DependencyGraph().build_dependency(network, example_inputs=self.example, verbose=False)
-            for found in self._graph.get_all_groups(root_module_types=WEIGHTED):
-                if (group := self._describe(found)) and whole.isdisjoint(group.outputs):
-                    self.groups.append(group)
+            self._graph = tp.DependencyGraph().build_dependency(
+                network, self.example, forward_fn=nn.Module.__call__, verbose=False
+            )
+            found = [*self._channel_groups(), *self._head_groups()]
+        self.groups = [group for group in found if whole.isdisjoint(group.outputs)]
         for block in removable_blocks(network, self.example) if remove_blocks else []:
             inside = [g for g in self.groups if all(within(name, block) for name in (*g.outputs, *g.inputs))]
-            if inside:
+            if inside and not any(within(name, block) for name in staying):
                 max(inside, key=lambda group: (len(group.outputs), group.width)).block = block
+
+    def _channel_groups(self) -> Iterator[Group]:
+        seen: set[object] = {module.qkv for module in self._names if has_heads(module)}
+        for root in (module for module in self._graph.module2node if isinstance(module, WEIGHTED)):
+            if root in seen or root in self._graph.IGNORED_LAYERS_IN_TRACING:
+                continue
+            pruner = self._graph.get_pruner_of_module(root)
+            try:
+                found = self._graph.get_pruning_group(
+                    root, pruner.prune_out_channels, [*range(pruner.get_out_channels(root))]
+                )
+            except (IndexError, TypeError):  # it cannot follow these channels, as through the steps of a GRU
+                continue
+            seen |= {
+                item.dep.target.module for item in found if self._graph.is_out_channel_pruning_fn(item.dep.handler)
+            }
+            if group := self._describe(found):
+                yield group
+
+    def _head_groups(self) -> Iterator[Group]:
+        """The "channels" of these are whole heads of attention."""
+        attentions: Any = ((module, name) for module, name in self._names.items() if has_heads(module))
+        for module, name in attentions:
+            heads = (np.arange(module.attn_dim) // module.head_dim).tolist()
+            made, taken = ([*range(3 * len(heads))], 3 * heads), ([*range(len(heads))], heads)
+            yield Group(f"{name}.qkv", module.num_heads, {f"{name}.qkv": made}, {f"{name}.proj": taken}, attention=name)
+
+    def _remove_heads(self, group: Group, dropped: list[int], kept: dict[str, Tensor] | None) -> None:
+        module: Any = self.network.get_submodule(str(group.attention))
+        gone = np.isin(group.outputs[group.root][1], dropped)
+        tp.prune_linear_out_channels(module.qkv, np.flatnonzero(gone).tolist())
+        tp.prune_linear_in_channels(module.proj, np.flatnonzero(gone[: module.attn_dim]).tolist())
+        module.num_heads, module.attn_dim = module.num_heads - len(dropped), module.proj.in_features
+        if kept is not None:
+            kept[group.root] = kept[group.root][torch.from_numpy(~gone)]
 
     def _describe(self, found: tp.Group) -> Group | None:
         """None for channels that must stay: the network's inputs and outputs, and those of layers we cannot narrow."""
@@ -78,12 +123,16 @@ class Structure:
 
     def prune(self, keep: list[np.ndarray], kept: dict[str, Tensor] | None = None) -> None:
         """Keep the given channels of each group. `kept` follows which original outputs each layer still has."""
+        earlier = output_widths(self.network)
         blocks = [
             group.block for group, channels in zip(self.groups, keep, strict=True) if group.block and not len(channels)
         ]
         for group, channels in zip(self.groups, keep, strict=True):
             dropped = np.setdiff1d(np.arange(group.width), channels).tolist()
             if not dropped or not len(channels):
+                continue
+            if group.attention:
+                self._remove_heads(group, dropped, kept)
                 continue
             root = self.network.get_submodule(group.root)
             surgery = self._graph.get_pruning_group(
@@ -96,6 +145,7 @@ class Structure:
             surgery.prune(record_history=False)
         for block in sorted(blocks, key=len, reverse=True):
             self.network.set_submodule(block, Removed())
+        update_stated_widths(self.network, earlier)
 
 
 def narrow(network: nn.Module, example: Tensor, width: float) -> None:
@@ -122,7 +172,7 @@ def unprunable_groups(network: nn.Module, example: Tensor) -> frozenset[str]:
         try:
             trial.prune([np.arange(g.width - (g.root in roots and g.width > 1)) for g in trial.groups])
             return _shapes(trial.network(example[:1])) == expected
-        except (RuntimeError, IndexError, ValueError, AssertionError):
+        except (RuntimeError, IndexError, ValueError, AssertionError, TypeError):
             return False
 
     def culprits(roots: list[str]) -> list[str]:
@@ -136,4 +186,4 @@ def unprunable_groups(network: nn.Module, example: Tensor) -> frozenset[str]:
 
 
 def _shapes(outputs: object) -> list[torch.Size]:
-    return [output.shape for output in tp.utils.flatten_as_list(outputs) if isinstance(output, Tensor)]
+    return [output.shape for output in tensors_in(outputs)]

@@ -1,0 +1,212 @@
+"""`compression.compress` on modules that are no plain classifier."""
+
+import pytest
+import timm
+import torch
+import torchvision
+from torch import nn
+from torch.utils.flop_counter import FlopCounterMode
+
+import fieldzoo
+from fieldzoo import FieldzooError, compression
+from fieldzoo.compression import Pruning
+from fieldzoo.compression.adapter import Adapter, Feed
+from fieldzoo.export import verified
+
+QUICK = {"steps": 3, "pruning": Pruning(rounds=2, importance_samples=16, refit_samples=64)}
+
+
+def flops(module, *arguments, **keywords):
+    with FlopCounterMode(display=False) as counter:
+        module(*arguments, **keywords)
+    return counter.get_total_flops()
+
+
+def block(inputs, outputs):
+    return nn.Sequential(nn.Conv2d(inputs, outputs, 3, padding=1), nn.BatchNorm2d(outputs), nn.ReLU())
+
+
+class UNet(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.down, self.middle, self.last = (
+            block(3, 32),
+            block(32, 64),
+            nn.Sequential(block(64, 32), nn.Conv2d(32, 2, 1)),
+        )
+        self.up = nn.ConvTranspose2d(64, 32, 2, 2)
+
+    def forward(self, images):
+        skip = self.down(images)
+        return self.last(torch.cat([skip, self.up(self.middle(nn.functional.max_pool2d(skip, 2)))], 1))
+
+
+class Recurrent(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.front = nn.Sequential(nn.Conv1d(3, 64, 3), nn.ReLU(), nn.Conv1d(64, 64, 3), nn.ReLU(), nn.Conv1d(64, 8, 1))
+        self.gru, self.head = nn.GRU(8, 8, batch_first=True), nn.Linear(8, 3)
+
+    def forward(self, signal):
+        return self.head(self.gru(self.front(signal).mT)[0][:, -1])
+
+
+class Heads(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.body = nn.Sequential(nn.Linear(6, 64), nn.BatchNorm1d(64), nn.ReLU())
+        self.heads, self.unused = nn.ModuleDict({name: nn.Linear(64, 2) for name in "abc"}), nn.Linear(64, 500)
+
+    def forward(self, rows, extra=0):
+        features = self.body(rows + extra)
+        return {name: head(features) for name, head in self.heads.items()}
+
+
+def batches(*shape, sizes=(16, 16, 16, 1)):
+    return [torch.randn(size, *shape) for size in sizes]
+
+
+def decoder():
+    layers = (
+        nn.Conv2d(3, 32, 3, 2),
+        nn.ReLU(),
+        nn.ConvTranspose2d(32, 64, 4, 2),
+        nn.ReLU(),
+        nn.ConvTranspose2d(64, 3, 3),
+    )
+    return nn.Sequential(*layers)
+
+
+CASES = {
+    "decoder": lambda: (decoder(), batches(3, 9, 9)),
+    "U-Net": lambda: (UNet(), [(images, torch.randint(2, (len(images), 8, 8))) for images in batches(3, 8, 8)]),
+    "GRU on varying lengths": lambda: (Recurrent(), [torch.randn(8, 3, length) for length in (12, 9, 15, 10)]),
+    "ShuffleNet": lambda: (
+        torchvision.models.ShuffleNetV2([2, 1, 1], [24, 48, 64, 64, 512], num_classes=4),
+        batches(3, 64, 64, sizes=(12, 12)),
+    ),
+    "ViT": lambda: (timm.create_model("test_vit", img_size=32, num_classes=4), batches(3, 32, 32)),
+    "batches of one": lambda: (Heads(), batches(6, sizes=[1] * 40)),
+}
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_a_module_meets_its_budget_and_reloads(case, tmp_path):
+    model, loader = CASES[case]()
+    inputs = (loader[0][0] if isinstance(loader[0], tuple) else loader[0])[:1]
+    result = compression.compress(model.eval(), loader, macs=0.5, **QUICK)
+    assert 0.3 < flops(result.model, inputs) / flops(model, inputs) <= 0.5
+    result.save(tmp_path / "small.safetensors")
+    torch.testing.assert_close(compression.load(tmp_path / "small.safetensors", model)(inputs), result.model(inputs))
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        lambda rows: (rows, rows / 2, torch.zeros(len(rows))),
+        lambda rows: ((rows, rows / 2), torch.zeros(len(rows))),
+        lambda rows: {"extra": rows / 2, "rows": rows, "label": torch.zeros(len(rows)), "name": ["x"] * len(rows)},
+    ],
+    ids=["flat", "nested", "dict"],
+)
+def test_both_inputs_reach_a_module_that_takes_two(form, tmp_path):
+    model, rows = Heads().eval(), batches(6, sizes=[32] * 8)
+    feed = Feed(loader := list(map(form, rows)), adapter := Adapter(model))
+    torch.testing.assert_close(adapter(feed.sample), tuple(model(rows[0], rows[0] / 2).values()))
+    result = compression.compress(model, loader, macs=0.5, **QUICK)
+    assert result.fidelity["r2"] > 0.8 and result.model(rows[0]).keys() == set("abc")
+    with pytest.raises(FieldzooError, match="one float32 tensor"):
+        result.export(tmp_path / "m.onnx")
+
+
+def test_held_out_examples_are_never_learnt_from_in_any_order():
+    loader = torch.utils.data.DataLoader(torch.arange(80.0)[:, None], 7, shuffle=True)
+    feed = Feed(loader, nn.Identity())
+    stream = feed.batches(False)
+    learnt = {float(row) for _ in range(40) for row in next(stream)[0]}
+    assert len(feed.held_out) == 10 and learnt == set(range(80)) - set(feed.held_out.flatten().tolist())
+
+
+def test_a_loader_with_nothing_to_spare_says_so():
+    result = compression.compress(Heads().eval(), [torch.randn(2, 6)], macs=0.5, **QUICK)
+    assert not result.fidelity["held_out"]
+    with pytest.raises(FieldzooError, match="more than once"):
+        compression.compress(Heads().eval(), iter(batches(6)), macs=0.5)
+
+
+def test_a_regression_keeps_its_accuracy_and_says_how_close_it_is():
+    def truth(inputs):
+        return torch.stack([100 + 30 * inputs[:, 0].abs(), 0.01 * inputs[:, 1]], 1)
+
+    model, inputs, fresh = nn.Sequential(nn.Linear(2, 64), nn.ReLU(), nn.Linear(64, 2)), *torch.randn(2, 512, 2)
+    with torch.no_grad():
+        fit = torch.linalg.lstsq(
+            nn.functional.pad(model[:2](inputs), (0, 1), value=1).double(), truth(inputs).double(), rcond=1e-3
+        )
+        model[2].weight.copy_(fit.solution[:-1].T)
+        model[2].bias.copy_(fit.solution[-1])
+    result = compression.compress(model, [(rows, truth(rows)) for rows in inputs.split(32)], macs=0.5)
+    r2 = 1 - (result.model(fresh) - truth(fresh)).square().mean(0) / truth(fresh).var(0)
+    assert (r2 > 0.9).all() and result.fidelity["r2"] > 0.9 and result.fidelity["examples"] == 64
+
+
+def test_frozen_ignored_and_unused_layers():
+    model = Heads().eval()
+    model.body[0].requires_grad_(False)
+    result = compression.compress(model, batches(6), macs=0.5, **QUICK)
+    assert [name for name, weight in result.model.named_parameters() if not weight.requires_grad] == [
+        "body.0.weight",
+        "body.0.bias",
+    ]
+    assert not list(result.model.unused.parameters()) and result.info.parameters < 600
+    with pytest.raises(FieldzooError, match="cannot be met"):
+        compression.compress(model, batches(6), macs=0.5, ignored_layers=[model.body])
+    with pytest.raises(FieldzooError, match=r"bodi.*body"):
+        compression.compress(model, batches(6), macs=0.5, ignored_layers=["bodi"])
+
+
+def test_every_output_of_an_export_is_checked(tmp_path, monkeypatch):
+    result = compression.compress(Heads().eval(), batches(6, sizes=[64] * 4), macs=0.5, **QUICK)
+    assert result.export(tmp_path / "m.onnx", precision="int8")["r2"] > 0.98
+    model, exported = result._packed(Adapter(result.model)), fieldzoo.load(tmp_path / "m.onnx")
+    inputs = torch.randn(4, 6).numpy()
+    for wrong in range(3):
+        outputs = [output + 0.01 * (number == wrong) for number, output in enumerate(model.infer(inputs))]
+        monkeypatch.setattr(exported, "infer", lambda _, outputs=outputs: outputs)
+        with pytest.raises(FieldzooError, match="disagrees"):
+            verified._difference(model, exported, inputs)
+
+
+def test_timm_states_the_width_that_is_left():
+    backbone = fieldzoo.load("esc10-mobilenetv2").network.backbone
+    assert backbone.num_features == backbone.conv_head.out_channels < 1280
+
+
+def test_an_entry_stays_an_entry(tmp_path):
+    model = fieldzoo.load("birds-tiny")
+    result = compression.compress(
+        model, batches(*model.info.input_shape, sizes=[6] * 3), macs=0.5, steps=1, pruning=Pruning(1, 4, 4)
+    )
+    result.save(tmp_path / "small.safetensors")
+    again = fieldzoo.load(tmp_path / "small.safetensors")
+    assert again.labels == model.labels and again.info.macs <= model.info.macs / 2
+
+
+def test_a_budget_includes_a_frozen_backbone(cli, tones, tmp_path):
+    data = [f"data.root={tones}", "data.batch_size=8"]
+    cli("train", "checkpoint=birds-tiny", "experiment=few_clips", *data, f"output={tmp_path}/big")
+    brief = [
+        "compression.steps=2",
+        *(f"compression.pruning.{x}" for x in ("rounds=1", "importance_samples=8", "refit_samples=32")),
+    ]
+    cli("compress", f"checkpoint={tmp_path}/big", *data, *brief, "budget.macs=0.5", f"output={tmp_path}/small")
+    big, small = (fieldzoo.load(tmp_path / name) for name in ("big", "small"))
+    assert 0.45 < small.info.macs / big.info.macs <= 0.5 and big.info.macs > 1e7
+
+
+def test_predict_leaves_a_part_that_is_training_as_it_is():
+    model = fieldzoo.load("birds-tiny")
+    norm = next(part for part in model.modules() if isinstance(part, nn.BatchNorm2d)).train()
+    before = norm.running_mean.clone()
+    model.predict(torch.randn(48_000), 48_000)
+    assert norm.training and torch.equal(norm.running_mean, before)
