@@ -1,5 +1,6 @@
 """Describe a compressed network's shape, and give that shape to a freshly built network."""
 
+from collections import OrderedDict
 from typing import Any
 
 import torch
@@ -82,5 +83,7 @@ def restore(network: nn.Module, shape: dict[str, Any], weights: dict[str, torch.
                 empty = torch.empty_like(weights[f"{name}.{key}"], dtype=tensor.dtype, device="meta")
                 old = getattr(module, key)
                 setattr(module, key, nn.Parameter(empty, old.requires_grad) if isinstance(old, nn.Parameter) else empty)
-    network.load_state_dict(weights, assign=True)
+    versioned: Any = OrderedDict(weights)
+    versioned._metadata = network.state_dict()._metadata  # type: ignore[attr-defined]  # some modules insist on theirs
+    network.load_state_dict(versioned, assign=True)
     update_stated_widths(network, earlier)

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 import torch_pruning as tp
 from torch import Tensor, nn
+from torch_pruning.dependency.index_mapping import update_index_mapping
 
 from fieldzoo.compression.inputs import tensors_in
 from fieldzoo.compression.tracing import WEIGHTED, is_dense, names_of, positions, removable_blocks, within
@@ -32,6 +33,22 @@ class Group:
     attention: str | None = None  # the module whose heads these are
 
 
+def _dependencies(network: nn.Module, example: Tensor) -> tp.DependencyGraph:
+    graph = tp.DependencyGraph()
+    try:
+        return graph.build_dependency(network, example, forward_fn=nn.Module.__call__, verbose=False)
+    except ZeroDivisionError:  # its last step cannot map the indices of some reshapes, such as a shuffle of channels
+        nodes = graph.module2node
+        for module, node in nodes.items():
+            graph.module2node = {module: node}
+            try:
+                update_index_mapping(graph)
+            except ZeroDivisionError:
+                node.type = tp.ops.OPTYPE.ELEMENTWISE
+        graph.module2node = nodes
+        return graph
+
+
 class Structure:
     """A view of a network at its present widths. Invalid after `prune()`: build a new one."""
 
@@ -48,9 +65,7 @@ class Structure:
         self.positions = positions(network, self.example)
         self._names = {module: name for name, module in network.named_modules()}
         with warnings.catch_warnings(action="ignore"), torch.enable_grad():
-            self._graph = tp.DependencyGraph().build_dependency(
-                network, self.example, forward_fn=nn.Module.__call__, verbose=False
-            )
+            self._graph = _dependencies(network, self.example)
             found = [*self._channel_groups(), *self._head_groups()]
         self.groups = [group for group in found if whole.isdisjoint(group.outputs)]
         for block in removable_blocks(network, self.example) if remove_blocks else []:
@@ -172,7 +187,7 @@ def unprunable_groups(network: nn.Module, example: Tensor) -> frozenset[str]:
         try:
             trial.prune([np.arange(g.width - (g.root in roots and g.width > 1)) for g in trial.groups])
             return _shapes(trial.network(example[:1])) == expected
-        except (RuntimeError, IndexError, ValueError, AssertionError, TypeError):
+        except (RuntimeError, IndexError, ValueError, AssertionError, TypeError, ZeroDivisionError):
             return False
 
     def culprits(roots: list[str]) -> list[str]:

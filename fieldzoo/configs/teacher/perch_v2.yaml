@@ -5,6 +5,6 @@ teacher:
   labels_header: true
   sample_rate: 32000
   window_s: 5
-  scores: softmax  # its logits were trained against each other, and run far above zero
+  scores: softmax  # as in its training
   embedding: 1536
   licence: Perch v2, Apache-2.0
