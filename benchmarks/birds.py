@@ -47,9 +47,8 @@ def scores_of(score: Callable[[Path], np.ndarray], data: Path, store: Path, sets
 
 
 def home_ap(scores: Scores, labels: list[str]) -> float:
-    truth = [
-        [label in {e.label for e in read_audacity(f.with_suffix(".txt"))} for label in labels] for f in scores["home"]
-    ]
+    heard = ({event.label for event in read_audacity(file.with_suffix(".txt"))[0]} for file in scores["home"])
+    truth = [[label in own for label in labels] for own in heard]
     return float(average_precision_score(truth, [windows[:, 2:].max(0) for windows in scores["home"].values()]))
 
 
@@ -87,7 +86,7 @@ def birdnet_records(birdnet: ForeignModel, data: Path, work: Path, lists: list[l
     if not (fitted := work / "birdnet-fitted.json").exists():
         embeddings, targets = [], []
         for file in sorted(data.glob("birds/train/*.ogg")):
-            events = read_audacity(file.with_suffix(".txt"))
+            events = read_audacity(file.with_suffix(".txt"))[0]
             for start, end, *embedding in windows_of(birdnet, file, output=1):
                 heard = {event.label for event in events if event.start_s < end and event.end_s > start}
                 embeddings.append(embedding)

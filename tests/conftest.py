@@ -5,6 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 import torch
+from filelock import FileLock
 from hypothesis import settings
 from makers import IMAGE_TRAINING, SOUND_TRAINING, make_boxes, make_tones, write_features
 
@@ -57,23 +58,38 @@ def cli(capsys):
 
 
 @pytest.fixture(scope="session")
-def tones(tmp_path_factory):
-    return make_tones(tmp_path_factory.mktemp("tones"))
+def once(tmp_path_factory):
+    """Fill a folder once for all workers, since trainings take most of the tests' time."""
+    base = tmp_path_factory.getbasetemp()
+    base = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
+
+    def made(name, fill):
+        with FileLock(base / f"{name}.lock"):
+            if not (done := base / f"{name}.done").exists():
+                (base / name).mkdir()
+                fill(base / name)
+                done.touch()
+        return base / name
+
+    return made
 
 
 @pytest.fixture(scope="session")
-def sound_model(tmp_path_factory, tones):
+def tones(once):
+    return once("tones", make_tones)
+
+
+@pytest.fixture(scope="session")
+def sound_model(once, tones):
     """The output folder of a small CNN that has learnt the tones."""
-    folder = tmp_path_factory.mktemp("sound")
-    succeed("train", *SOUND_TRAINING, "trainer.max_steps=250", f"data.root={tones}", f"output={folder}")
-    return folder
+    arguments = [*SOUND_TRAINING, "trainer.max_steps=250", f"data.root={tones}"]
+    return once("sound", lambda folder: succeed("train", *arguments, f"output={folder}"))
 
 
 @pytest.fixture(scope="session")
-def sound_exports(sound_model):
+def sound_exports(once, sound_model):
     paths = {format: sound_model / f"model.{format}" for format in ("onnx", "tflite")}
-    for path in paths.values():
-        succeed("export", f"checkpoint={sound_model}", f"output={path}")
+    once("exports", lambda _: [succeed("export", f"checkpoint={sound_model}", f"output={to}") for to in paths.values()])
     return paths
 
 
@@ -90,13 +106,12 @@ def features(tmp_path):
 
 
 @pytest.fixture(scope="session")
-def boxes(tmp_path_factory):
-    return make_boxes(tmp_path_factory.mktemp("boxes"))
+def boxes(once):
+    return once("boxes", make_boxes)
 
 
 @pytest.fixture(scope="session")
-def detector(tmp_path_factory, boxes):
+def detector(once, boxes):
     """The output folder of a small detector: trained, compressed, and exported to ONNX."""
-    folder = tmp_path_factory.mktemp("detector")
-    succeed("run", *IMAGE_TRAINING, "format=onnx", f"data.root={boxes}", f"output={folder}")
-    return folder
+    arguments = [*IMAGE_TRAINING, "format=onnx", f"data.root={boxes}"]
+    return once("detector", lambda folder: succeed("run", *arguments, f"output={folder}"))

@@ -82,7 +82,7 @@ CASES = {
     "U-Net": lambda: (UNet(), [(images, torch.randint(2, (len(images), 8, 8))) for images in batches(3, 8, 8)]),
     "GRU on varying lengths": lambda: (Recurrent(), [torch.randn(8, 3, length) for length in (12, 9, 15, 10)]),
     "ShuffleNet": lambda: (
-        torchvision.models.ShuffleNetV2([4, 1, 1], [24, 48, 64, 64, 512], num_classes=4),
+        torchvision.models.ShuffleNetV2([2, 1, 1], [24, 48, 64, 64, 512], num_classes=4),
         batches(3, 64, 64, sizes=(12, 12)),
     ),
     "MNASNet": lambda: (torchvision.models.MNASNet(0.25, num_classes=4), batches(3, 32, 32)),

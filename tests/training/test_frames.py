@@ -18,7 +18,7 @@ from fieldzoo.training.spec_augment import SpecAugment, draw_chance
 EVENTS = st.lists(st.tuples(st.integers(0, 2999), st.integers(1, 1500), st.integers(0, 2)), max_size=6)
 
 
-@given(EVENTS, st.integers(0, 2000), st.integers(1, 960))
+@given(EVENTS, st.integers(0, 2000), st.integers(1, 10 * TIMELINE_STEPS))
 def test_a_timeline_marks_the_window_s_classes_only_while_they_sound(events, start, length):
     events = np.array([(first, first + duration, kind) for first, duration, kind in events], int).reshape(-1, 3)
     clip = Clip(Recording(Path(), events=[]), Path(), 0, 5000, events)

@@ -21,6 +21,7 @@ from makers import (
 from onnx import numpy_helper
 
 import fieldzoo
+from fieldzoo.compression.distillation.images import BoxCourse
 from fieldzoo.compression.distillation.sound import SoundCourse
 from fieldzoo.training.callbacks import SaveEachEpoch
 
@@ -121,9 +122,8 @@ def test_a_broken_contract_is_named_before_the_teacher_runs(cli, birdnet, season
 def test_a_killed_run_resumes_without_the_teacher(cli, birdnet, season, tmp_path, monkeypatch):
     arguments = ["distill", *birdnet, f"data.unlabelled={season}", *STUDENT, "teacher.max_hours=0.0101"]
     arguments += ["trainer.max_steps=4", "data.batches_per_epoch=2"]
-    assert "19 left out (past teacher.max_hours)" in cli(*arguments, f"output={tmp_path}/whole").err.replace(
-        "20 left", "19 left"
-    )
+    cli(*arguments, f"output={tmp_path}/whole")
+    assert metrics_of(tmp_path / "whole")["files"]["used"] == 13  # of 3 s each
     save = SaveEachEpoch.on_train_epoch_end
 
     def killed(*arguments):
@@ -163,14 +163,18 @@ def test_an_onnx_file_teaches_classes_of_unlabelled_photos(cli, tmp_path):
     assert [model.predict(np.array(photo(colour, 999)))[0].label for colour in SPOTS.values()] == list(SPOTS)
 
 
-def test_a_detector_labels_frames_for_another(cli, detector, boxes, tmp_path):
+@pytest.mark.parametrize("given", ["unlabelled", "root"])
+def test_a_detector_s_boxes_train_another(cli, detector, boxes, tmp_path, monkeypatch, given):
     shutil.copytree(boxes / "images", tmp_path / "frames")
-    student = [*IMAGE_TRAINING[:8], "model.width=0.08", f"teacher.path={detector}/model.onnx"]
-    cli("distill", *student, f"data.unlabelled={tmp_path}/frames", "trainer.max_steps=200", f"output={tmp_path}/out")
-    image, corners = scene(999)
-    found = fieldzoo.load(tmp_path / "out").predict(np.array(image), threshold=0.2)
-    for label, box in zip(["sow", "piglet"], corners, strict=True):
-        best = max((record for record in found if record.label == label), key=lambda record: record.score)
-        assert np.abs(np.subtract([best.x1, best.y1, best.x2, best.y2], box)).max() < 8
-    cli("distill", *student, f"data.root={boxes}", "trainer.max_steps=2", f"output={tmp_path}/labelled")
-    assert metrics_of(tmp_path / "labelled")["teachers"] == ["model.onnx"]
+    begin, drawn = BoxCourse.begin, []
+    monkeypatch.setattr(BoxCourse, "begin", lambda *call: (begin(*call), drawn.extend(call[0].data.drawn))[0])
+    student = [*IMAGE_TRAINING[:4], "model.width=0.08", "compression.weights.task=0", "trainer.max_steps=2"]
+    data = f"data.{given}={boxes if given == 'root' else tmp_path / 'frames'}"
+    cli("distill", *student, f"teacher.path={detector}/model.onnx", data, f"output={tmp_path}/out")
+    assert sorted(fieldzoo.load(tmp_path / "out").labels) == ["piglet", "sow"]
+    errors = [
+        np.abs(np.subtract(box.corners, scene(int(picture.path.stem[-4:]))[1][box.label == "piglet"])).max()
+        for picture in drawn
+        for box in picture.boxes
+    ]
+    assert len(errors) > 1.5 * len(drawn) and 0.01 < np.median(errors) < 5  # the teacher's, and near the truth

@@ -80,12 +80,12 @@ class Crops:
         for clips in self._negatives:
             if (chance := chance - min(NEGATIVES, len(clips) / len(self.clips) / 2)) < 0:
                 return clips[rng.integers(len(clips))], None, True
-        if not self._by_class or (
-            self.info.multilabel and rng.random() < max(ANYWHERE, 1 / (len(self.info.labels) + 1))
-        ):
+        if not self._by_class:
             return self.clips[rng.integers(len(self.clips))], None, False
         kind, clips = self._by_class[rng.integers(len(self._by_class))]
         clip = clips[rng.integers(len(clips))]
+        if self.info.multilabel and rng.random() < max(ANYWHERE, 1 / (len(self.info.labels) + 1)):
+            return clip, None, False
         has_pauses = not (self.info.multilabel or self.info.abstains or clip.is_annotated)
         return clip, kind, not (has_pauses and rng.random() < PAUSES)
 
