@@ -29,9 +29,13 @@ def _with_last_features(content: bytes) -> bytes:
     return bytes(flatbuffer_utils.convert_object_to_bytearray(model))
 
 
+def read_labels(path: Path) -> list[str]:
+    """Their places are those of the outputs, so a label that repeats or means "missing" keeps its own."""
+    return [clean_label(line) for line in read_text(path).splitlines() if line.strip()]
+
+
 def _described(settings: Teacher, student: ModelInfo) -> ModelInfo:
-    lines = read_text(existing(str(settings.labels))).strip().splitlines()
-    labels = [clean_label(line) for line in lines[settings.labels_header :]]
+    labels = read_labels(existing(str(settings.labels)))[settings.labels_header :]
     info = ModelInfo(student.task, "teacher", labels, [0.5] * len(labels), multilabel=True)
     if student.sample_rate and settings.sample_rate and settings.window_s:
         info.sample_rate, info.window_samples = settings.sample_rate, round(settings.sample_rate * settings.window_s)
