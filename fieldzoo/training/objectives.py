@@ -89,7 +89,8 @@ class Uncertain(Independent):
         """The negative log of p * target + (1 - p) * (1 - target): cross-entropy, for targets of 0 and 1."""
         hard = (targets - 0.5).sign() / 2 + 0.5
         likely, logits = hard.lerp(targets, self.trust), outputs.float()
-        return F.softplus(logits) - torch.logaddexp(logits + likely.log(), (1 - likely).log())
+        least = -torch.maximum(likely, 1 - likely).log()  # without it, the loss would seem to rise with the trust
+        return F.softplus(logits) - torch.logaddexp(logits + likely.log(), (1 - likely).log()) - least
 
     def loss(self, outputs: Tensor, targets: Tensor) -> Tensor:
         """Each class is judged alone. One that is present must also outscore the absent ones together."""
