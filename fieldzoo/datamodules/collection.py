@@ -172,7 +172,7 @@ class ItemCollection(Generic[AnyItem]):
         """Take out of the two sides whatever still ties them together."""
 
     def split(self, held_out: list[AnyItem] | None = None) -> None:
-        """Hold out the given items; else what the model held out before; else the data's own part; else a new one."""
+        """Hold out the given items; else what the model held out before, and each root's own part or a new one."""
         items = self._candidates()
         groups = splits.leakage_groups(items)
         trained, validated = (set(self.info.split.get(name, ())) for name in ("train", "validation"))
@@ -180,7 +180,7 @@ class ItemCollection(Generic[AnyItem]):
         no_judges = {item for item in items if item.is_model_labelled and self.settings.roots}
         is_unseen = [not trained or all(item.digest not in trained for item in group) for group in groups]
         if held_out is None:
-            held_out = [item for item in items if item.digest in validated] or [i for i in items if i.part == "val"]
+            held_out = [item for item in items if item.digest in validated or item.part == "val"]
             covered = {item.source for item in held_out}  # each root gives some validation data
             free = (item for group in compress(groups, is_unseen) for item in group)
             held_out += self._carve([item for item in free if item.source not in covered and item not in no_judges])

@@ -118,5 +118,7 @@ class PrintEachEpoch(Callback):
 
     def on_train_epoch_start(self, trainer: Trainer, module: Any) -> None:
         if module.history and trainer.is_global_zero:
-            figures = ", ".join(f"{name} {value:.4g}" for name, value in module.history[-1].items())
+            figures = ", ".join(
+                f"{name} {value:{'d' if name == 'step' else '.4g'}}" for name, value in module.history[-1].items()
+            )
             print(f"{figures} ({trainer.global_step / module.planned_steps:.0%})", file=sys.stderr)

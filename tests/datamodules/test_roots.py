@@ -4,7 +4,7 @@ import json
 
 import numpy as np
 import pytest
-from makers import make_boxes, read_data, scene, settings_for, tone, write_features, write_sound
+from makers import make_boxes, read_data, recordings, scene, settings_for, tone, write_features, write_sound
 
 from fieldzoo import FieldzooError
 
@@ -26,6 +26,16 @@ def test_class_folders_timed_labels_and_a_manifest(cli, tmp_path):
     assert {label for item in data.validation for label in item.labels} == {"owl", "tit", "wren"}
     assert data.files == {"used": 25, "neither sound nor labels that are in use": 1}
     assert "25 of 26 files" in cli("inspect", f"data.root=[{', '.join(map(str, roots))}]").out
+
+
+def test_a_new_roots_validation_part_joins_what_the_model_held_out_before(tmp_path):
+    names = [f"old/{label}/{number}.wav" for label in "ab" for number in range(4)]
+    recordings(tmp_path, [*names, "new/train/a/0.wav", "new/train/b/0.wav", "new/val/a/0.wav", "new/val/b/0.wav"])
+    data = read_data([tmp_path / "old", tmp_path / "new"], val_fraction=0)
+    earlier = next(item for item in data.items if item.path == tmp_path / names[0])
+    data.info.split = {"train": [], "validation": [earlier.digest]}
+    data.split()
+    assert {item.path for item in data.validation} == {earlier.path, *tmp_path.glob("new/val/*/*")}
 
 
 def test_a_copy_in_another_root_stays_on_one_side(tmp_path):
