@@ -13,7 +13,7 @@ from fieldzoo.datamodules import make_datamodule, open_data
 from fieldzoo.datamodules.base import DataModule
 from fieldzoo.evaluation import score
 from fieldzoo.runtime.errors import FieldzooError
-from fieldzoo.runtime.files import check_suffix, check_writable, existing
+from fieldzoo.runtime.files import check_suffix, check_writable, existing, write_whole
 from fieldzoo.runtime.predictor import Predictor
 from fieldzoo.settings import unused
 from fieldzoo.settings.composing import compose, compose_prepared
@@ -100,7 +100,7 @@ def compress_model(model: TrainingModule | ZooModel, data: DataModule[Any], *ove
     Args:
         model: A module from `build`, or a model from `load`.
         data: The datamodule whose data it is distilled and validated on.
-        overrides: Those of the command, such as `"budget.macs=0.25"`. `"output=DIR"` keeps the metrics and the report.
+        overrides: Those of the command, such as `"budget.macs=0.25"`. `"output=DIR"` keeps the run and its teacher.
     """
     with tempfile.TemporaryDirectory() as folder, torch.random.fork_rng(devices=[]):
         storage.save_model(_finished(model, None), teacher := Path(folder, MODEL))
@@ -111,8 +111,13 @@ def compress_model(model: TrainingModule | ZooModel, data: DataModule[Any], *ove
             f"++data.root=[{roots}]",
         ]
         ours.append(f"++seed={torch.initial_seed() % 2**32 if data.seed is None else data.seed}")
-        settings = compose_prepared("compress", [*ours, *map(for_hydra, overrides)]).checked()
-        compress(settings, open_model_file(settings))
+        composition = compose_prepared("compress", [*ours, *map(for_hydra, overrides)])
+        settings = composition.checked()
+        check_writable(kept := Path(settings.output, "teacher", MODEL).absolute(), settings.overwrite or settings.resume)
+        # config.yaml names a copy of the teacher that outlasts this call.
+        origin = replace(composition, settings=replace(settings, checkpoint=str(kept))).checked().origin
+        compress(replace(settings, origin=origin), open_model_file(settings))
+        write_whole(kept, teacher.read_bytes())
         return storage.load_model(Path(settings.output, MODEL))
 
 

@@ -8,6 +8,7 @@ import lightning
 import numpy as np
 import pytest
 import torch
+import yaml
 from lightning.pytorch.callbacks import EarlyStopping, ModelCheckpoint
 from makers import IMAGE_TRAINING, PITCHES, RATE, SOUND_TRAINING, read_data, tone
 from torch import nn
@@ -37,7 +38,9 @@ def test_from_a_user_s_trainer_to_an_export(tones, tmp_path):
     fieldzoo.save_model(module, tmp_path / "a.safetensors", data)
     saved = fieldzoo.load(tmp_path / "a.safetensors")
     assert saved.info.metrics["macro_ap"] == pytest.approx(fieldzoo.evaluate_model(saved, data)["macro_ap"])
-    small = fieldzoo.compress_model(module, data, "budget.macs=0.5")
+    small = fieldzoo.compress_model(module, data, "budget.macs=0.5", f"output={tmp_path / 'run'}")
+    teacher = yaml.safe_load((tmp_path / "run/config.yaml").read_text())["checkpoint"]
+    assert fieldzoo.load(teacher).info.macs == saved.info.macs
     assert small.info.macs <= saved.info.macs / 2 and small.info.split == saved.info.split
     assert fieldzoo.export_model(small, tmp_path / "a.onnx", data)["macro_ap"] > 0.9
     for label, pitch in PITCHES.items():
