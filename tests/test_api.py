@@ -10,7 +10,7 @@ import pytest
 import torch
 import yaml
 from lightning.pytorch.callbacks import EarlyStopping, ModelCheckpoint
-from makers import IMAGE_TRAINING, PITCHES, RATE, SOUND_TRAINING, read_data, tone
+from makers import IMAGE_TRAINING, PITCHES, RATE, SOUND_TRAINING, read_data, tone, write_sound
 from torch import nn
 
 import fieldzoo
@@ -146,6 +146,16 @@ def test_an_entry_takes_a_new_number_of_classes(name, tmp_path):
     np.testing.assert_array_equal(
         fieldzoo.load(tmp_path / "a.safetensors").infer(inputs.numpy())[-1], model.infer(inputs.numpy())[-1]
     )
+
+
+def test_a_model_that_is_trained_further_still_knows_the_classes_that_stay(tmp_path):
+    source = fieldzoo.load("birds-tiny")
+    for seed, label in enumerate([source.labels[7], source.labels[2], "new"] * 2):
+        write_sound(tmp_path / label / f"{seed}.wav", tone(2000, seed=seed))
+    model = fieldzoo.build("checkpoint=birds-tiny", f"data.root={tmp_path}")[0].model.eval()
+    inputs = 0.1 * torch.randn(2, *model.info.input_shape)
+    assert model.labels == [source.labels[2], source.labels[7], "new"]
+    torch.testing.assert_close(model(inputs)[:, :2], source(inputs)[:, [2, 7]])
 
 
 OWN_PACKAGE = """

@@ -13,13 +13,21 @@ def output_layers(network: nn.Module) -> list[str]:
     return list(getattr(network, "output_layers", weighted[-1:]))
 
 
-def replace_output_layers(network: nn.Module, fresh: nn.Module) -> None:
-    """Give `network` the output layers of a fresh one, cut down to the inputs that pruning has left."""
+def replace_output_layers(network: nn.Module, fresh: nn.Module, earlier: list[str], labels: list[str]) -> None:
+    """Give `network` the output layers of a fresh one, cut down to the inputs that pruning has left.
+
+    Where a layer has one output for each class, the `labels` that are among its `earlier` ones keep their weights.
+    """
     for name in output_layers(fresh):
         layer: Any = fresh.get_submodule(name)
-        inputs = network.get_parameter(f"{name}.weight").shape[1]
+        old: Any = network.get_submodule(name)
+        inputs = old.weight.shape[1]
         layer.weight = nn.Parameter(layer.weight.detach()[:, :inputs].clone())
         setattr(layer, "in_features" if isinstance(layer, nn.Linear) else "in_channels", inputs)
+        if (len(old.weight), len(layer.weight)) == (len(earlier), len(labels)):
+            rows = [row for row, label in enumerate(labels) if label in earlier]
+            for key, values in layer.named_parameters():
+                values.data[rows] = old.get_parameter(key).data[[earlier.index(labels[row]) for row in rows]]
         network.set_submodule(name, layer)
 
 

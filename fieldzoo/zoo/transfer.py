@@ -15,11 +15,11 @@ from fieldzoo.zoo.shape import WEIGHTED
 
 
 def relabelled(source: ZooModel, info: ModelInfo) -> ZooModel:
-    """A copy of a model, pruned shape and all, whose output layers start afresh if `info` has other labels."""
+    """A copy of a model, pruned shape and all, with the labels of `info`. Those that are new to it start afresh."""
     model = make_model(info, deepcopy(source.frontend), deepcopy(source.network))
     if info.labels != source.labels:
         info.network["classes"] = len(info.labels)
-        replace_output_layers(model.network, build_network(info.network))
+        replace_output_layers(model.network, build_network(info.network), source.labels, info.labels)
     info.thresholds = [info.default_threshold] * len(info.labels)
     return model
 
