@@ -113,7 +113,9 @@ def compress_model(model: TrainingModule | ZooModel, data: DataModule[Any], *ove
         ours.append(f"++seed={torch.initial_seed() % 2**32 if data.seed is None else data.seed}")
         composition = compose_prepared("compress", [*ours, *map(for_hydra, overrides)])
         settings = composition.checked()
-        check_writable(kept := Path(settings.output, "teacher", MODEL).absolute(), settings.overwrite or settings.resume)
+        check_writable(
+            kept := Path(settings.output, "teacher", MODEL).absolute(), settings.overwrite or settings.resume
+        )
         # config.yaml names a copy of the teacher that outlasts this call.
         origin = replace(composition, settings=replace(settings, checkpoint=str(kept))).checked().origin
         compress(replace(settings, origin=origin), open_model_file(settings))

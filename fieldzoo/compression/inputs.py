@@ -45,3 +45,7 @@ def joined(batches: Sequence[Any]) -> Any:
         return batches[0]
     smallest = [slice(min(sizes)) for sizes in zip(*(batch.shape[1:] for batch in batches), strict=True)]
     return torch.cat([batch[:, *smallest] for batch in batches])
+
+
+def pieces(batch: Any, size: int) -> list[Any]:
+    return [batch[first : first + size] for first in range(0, len(batch), size)]

@@ -36,7 +36,7 @@ class Budget(Limits):
 class Pruning(Section):
     rounds: int = setting(6, "Rounds of measuring importance, cutting and refitting.", 1)
     importance_samples: int = setting(192, "Examples that each round measures importance on.", 2)
-    refit_samples: int = setting(384, "Examples that the layers are refitted on. 0 turns the refit off.", 0)
+    refit_samples: int = setting(512, "Examples that the layers are refitted on. 0 turns the refit off.", 0)
     true_labels: bool = setting(False, "Measure importance against the true labels, not ones drawn from the model.")
     allocation: Literal["knapsack", "uniform"] = setting("knapsack", "How the budget is shared among the layers.")
     remove_blocks: bool = setting(True, "Allow whole residual blocks and gates to be removed.")

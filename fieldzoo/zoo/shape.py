@@ -7,6 +7,7 @@ import torch
 from torch import nn
 
 ACTIVATIONS: dict[str, type[nn.Module]] = {"relu": nn.ReLU, "relu6": nn.ReLU6}
+SMOOTH_ACTIVATIONS = (nn.SiLU, nn.GELU, nn.Mish, nn.Hardswish)
 TRANSPOSED = (nn.ConvTranspose1d, nn.ConvTranspose2d)
 CONVOLUTIONS = (nn.Conv1d, nn.Conv2d, *TRANSPOSED)
 WEIGHTED = (*CONVOLUTIONS, nn.Linear)

@@ -16,13 +16,16 @@ from fieldzoo import FieldzooError, compression
 from fieldzoo.compression import Exclusive, Pruning
 from fieldzoo.compression.distillation.loss import DistillationLoss
 from fieldzoo.compression.equalisation import equalise
-from fieldzoo.compression.pruning import knapsack
+from fieldzoo.compression.pruning import knapsack, refit
 from fieldzoo.compression.pruning.allocation import width_options
 from fieldzoo.compression.pruning.cost import WORK, Work, fit_prices
 from fieldzoo.compression.pruning.importance import taylor_importance
+from fieldzoo.compression.pruning.junctions import find_junctions
+from fieldzoo.compression.pruning.regression import Ridge
 from fieldzoo.compression.pruning.structure import Structure
 from fieldzoo.compression.tracing import count_macs, count_parameters, removable_blocks
 from fieldzoo.configs.compression import LossWeights
+from fieldzoo.zoo.shape import output_widths
 
 QUICK = Pruning(rounds=2, importance_samples=16, refit_samples=128)
 
@@ -214,3 +217,42 @@ def test_equalisation_levels_ranges_only_where_outputs_stay_the_same(activation)
     torch.testing.assert_close(model(inputs), expected, atol=1e-4, rtol=0)
     peaks = model[:3](inputs).amax((0, 2, 3))
     assert (peaks.max() / peaks.min() < 1.01) == (activation is nn.ReLU)
+
+
+def test_a_junction_lies_after_the_norm_and_the_shortcut():
+    model = network("test_resnet")
+    junctions = {tuple(own.layers.items()): own for own in find_junctions(model, images()[0])}
+    assert junctions[(("layer1.0.conv1", "layer1.0.bn1"),)].activation == "layer1.0.act1"
+    joint = junctions[("layer2.0.conv2", "layer2.0.bn2"), ("layer2.0.downsample.1", "layer2.0.downsample.2")]
+    assert joint.activation == joint.place.module == "layer2.0.act2"
+
+
+@pytest.mark.parametrize("most_values", [10**9, 2**17], ids=["at once", "in chunks"])
+def test_the_refit_repairs_damage_wherever_it_is(most_values, monkeypatch):
+    monkeypatch.setattr(refit, "MAX_ACTIVATION", most_values)
+    teacher, batches = network("test_resnet"), images(16)
+    student, fresh = deepcopy(teacher), torch.randn(32, 3, 32, 32)
+    for layer in student.modules():
+        if isinstance(layer, nn.Conv2d):
+            layer.weight.data[:, ::4] *= 0.5
+
+    def error():
+        with torch.no_grad():
+            return (student.forward_features(fresh) - teacher.forward_features(fresh)).square().mean()
+
+    damaged = error()
+    refit.Refit(teacher, batches)(student, {name: torch.arange(n) for name, n in output_widths(student).items()})
+    assert error() < damaged / 10
+
+
+def test_a_fit_through_a_relu_beats_a_plain_one():
+    torch.manual_seed(0)
+    inputs, base = torch.randn(2000, 6), torch.zeros(2000, 3)
+    before = inputs @ torch.randn(6, 3) - 1
+    before = torch.where(before > 0, before, 5 * before)  # no line fits it, but one fits all that the ReLU passes
+
+    def error(weight, offset):
+        return ((inputs @ weight.T + offset).relu() - before.relu()).square().mean()
+
+    ridge = Ridge(inputs.clone())
+    assert error(*ridge.solve_through(torch.relu, base, before, before.relu())) < error(*ridge.solve(before)) / 5

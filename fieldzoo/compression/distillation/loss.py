@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from fieldzoo.compression.pruning.refit import MAX_ROWS, ridge
+from fieldzoo.compression.pruning.regression import MAX_ROWS, Ridge
 from fieldzoo.compression.tracing import WEIGHTED, names_of, watching
 from fieldzoo.configs.compression import LossWeights
 from fieldzoo.training.objectives import Independent, Objective
@@ -130,7 +130,7 @@ class DistillationLoss(nn.Module):
         self.variances = [float(taught[name].var(0).mean()) + 1e-8 for name in self.points]
         for name, projection in zip(self.points, self.maps, strict=True):
             rows = slice(None, None, len(own[name]) // MAX_ROWS + 1)
-            weight, bias = ridge(own[name][rows], taught[name][rows])
+            weight, bias = Ridge(own[name][rows].clone()).solve(taught[name][rows])
             projection.load_state_dict({"weight": weight, "bias": bias})
 
     def _task_loss(self, outputs: Any, targets: Any) -> Tensor | float:

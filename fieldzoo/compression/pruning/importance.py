@@ -7,9 +7,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from fieldzoo.compression.inputs import pieces
 from fieldzoo.compression.pruning.structure import Structure
 from fieldzoo.compression.tracing import channel_axis, hooked
 from fieldzoo.training.objectives import Objective
+
+MAX_VALUES = 8 * 10**7  # in all layers' outputs together, for the examples of one backward pass
 
 
 class Importance(NamedTuple):
@@ -35,6 +38,9 @@ def taylor_importance(
         entering.append((name, inputs[0].view_as(inputs[0])))
         return (entering[-1][1], *inputs[1:])
 
+    if not true_labels:  # targets may not be divisible
+        size = sum(count * len(network.get_parameter(f"{name}.weight")) for name, count in structure.positions.items())
+        batches = [(piece, None) for inputs, _ in batches for piece in pieces(inputs, max(2, MAX_VALUES // size))]
     hooks = (
         network.get_submodule(name).register_forward_pre_hook(lambda _, x, name=name: gate(name, x))
         for name in consumers

@@ -19,9 +19,8 @@ from fieldzoo.compression.tracing import names_of, remove_unused, within
 from fieldzoo.configs.compression import Pruning
 from fieldzoo.runtime.errors import FieldzooError
 from fieldzoo.training.objectives import Objective
-from fieldzoo.zoo.shape import ACTIVATIONS, CONVOLUTIONS, output_widths
+from fieldzoo.zoo.shape import ACTIVATIONS, CONVOLUTIONS, SMOOTH_ACTIVATIONS, output_widths
 
-SMOOTH_ACTIVATIONS = (nn.SiLU, nn.GELU, nn.Mish, nn.Hardswish)
 SMALLEST_SHARE = 0.5  # of a group's width, that one round leaves
 
 
@@ -109,9 +108,10 @@ class Pruner:
             widths = allocate(options, importances, cost)
             ranked = (np.argsort(-importance.channels, kind="stable") for importance in importances)
             structure.prune([np.sort(order[:width]) for order, width in zip(ranked, widths, strict=True)], kept)
-            if refit:
-                refit(student, kept)
+            if refit and not is_last:
+                refit(student, kept, thorough=False)
         if refit:
+            refit(student, kept)
             refit.restate_norms(student)
         if (prices @ self.work_of(student) > amounts).any():
             raise RuntimeError("pruning ended over its budget")

@@ -1,31 +1,26 @@
 """Repair a pruned network by least squares, layer by layer, with no backward pass."""
 
+import math
+from collections import Counter, defaultdict
 from collections.abc import Sequence
-from typing import Any
+from contextlib import ExitStack, closing
+from itertools import accumulate
+from typing import Any, NamedTuple
 
 import torch
+from greenlet import getcurrent, greenlet
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from fieldzoo.compression.inputs import joined
-from fieldzoo.compression.tracing import channel_axis, hooked, is_dense, names_of, watching
+from fieldzoo.compression.inputs import joined, pieces
+from fieldzoo.compression.pruning.junctions import Junction, Place, find_junctions, visiting
+from fieldzoo.compression.pruning.regression import MAX_ROWS, Ridge
+from fieldzoo.compression.tracing import channel_axis, hooked
 from fieldzoo.zoo.model import evaluating
 from fieldzoo.zoo.shape import NORMS
 
-MAX_ROWS = 12_000  # positions per layer that the fit looks at
-MAX_ACTIVATION = 10**8  # values in one layer's output for all examples together
-
-
-def ridge(inputs: Tensor, targets: Tensor, strength: float = 1e-3) -> tuple[Tensor, Tensor]:
-    """Solve `[rows, n] @ weight.T + offset ~ [rows, m]`, shrinking the weight toward zero."""
-    input_mean, target_mean = inputs.mean(0), targets.mean(0)
-    centred = inputs - input_mean
-    gram = (centred.T @ centred).double()
-    variance = gram.diagonal()
-    # With few rows for each unknown, a weak penalty would fit noise.
-    variance += (strength + 0.3 * inputs.shape[1] / len(inputs)) * (variance + 0.1 * variance.mean()) + 1e-12
-    weight = torch.linalg.solve(gram, (centred.T @ (targets - target_mean)).double()).T.to(inputs.dtype)
-    return weight, target_mean - weight @ input_mean
+MAX_ACTIVATION = 5 * 10**7  # values at one junction, for all the examples that it is fitted on
+ROWS_PER_UNKNOWN = 8
 
 
 def _rows(layer: nn.Module, maps: Tensor) -> Tensor:
@@ -48,70 +43,137 @@ def _patches(layer: Any, maps: Tensor, rows: Tensor) -> Tensor:
     return view[torch.unravel_index(rows, view.shape[: 1 + spatial])].flatten(1)
 
 
-def _is_plain(layer: Any) -> bool:
-    """Dense, with nothing in its forward that `_patches` would miss."""
-    ordinary = type(layer).forward in (nn.Linear.forward, nn.Conv1d.forward, nn.Conv2d.forward)
-    zero_padded = getattr(layer, "padding_mode", "zeros") == "zeros" and not isinstance(
-        getattr(layer, "padding", ()), str
-    )
-    return is_dense(layer) and ordinary and zero_padded
+def _slope(norm: Any) -> Tensor:
+    return (norm.weight if norm.affine else 1) / (norm.running_var + norm.eps).sqrt()
+
+
+class _Pass(greenlet):
+    """A forward pass of some examples, which waits at each junction while its layers are repaired."""
+
+    def __init__(self, network: nn.Module, inputs: Any, ahead: set[str]) -> None:
+        """`ahead` names the layers that are still to be repaired."""
+        super().__init__(lambda: network(inputs))
+        self.ahead = ahead
+        self.calls: Counter[tuple[str, bool]] = Counter()
+        self.given: dict[str, Tensor] = {}  # what those layers took
+        self.value = torch.empty(0)  # at the junction
+
+    def run_to(self, junction: Junction) -> None:
+        self.goal, self.value = junction.place, torch.empty(0)
+        self.switch()
+
+    def close(self) -> None:
+        """A waiting greenlet is never collected."""
+        self.throw()
+
+    @staticmethod
+    def see(name: str, leaves: bool, tensor: Tensor) -> None:
+        self: Any = getcurrent()
+        place = Place(name, leaves, self.calls[name, leaves])
+        self.calls[name, leaves] += 1
+        if not leaves and name in self.ahead:
+            self.given[name] = tensor
+        if place == self.goal:
+            self.value = tensor
+            self.parent.switch()
+
+
+def _pausing(network: nn.Module, junctions: list[Junction]) -> Any:
+    names = {name for junction in junctions for name in (junction.place.module, *junction.layers)}
+    return visiting(network, names, _Pass.see)
+
+
+class _Sample(NamedTuple):
+    """The teacher's values at some positions of one junction, for one chunk of examples."""
+
+    rows: Tensor
+    mean: Tensor
+    departures: Tensor  # in bfloat16, to halve the memory
+
+
+def _adjust(layer: Any, norm: Any, change: Tensor, offset: Tensor) -> tuple[Tensor, Tensor]:
+    """Change a layer so that its junction gains that weight and offset. Return those that it really gains."""
+    slope = _slope(norm) if norm else torch.ones_like(offset)
+    inverse = slope / (slope.square() + 1e-6 * slope.square().mean() + 1e-20)  # a silent channel stays so
+    change, offset = change * inverse[:, None], offset * inverse
+    layer.weight += change.view(layer.weight.shape)
+    if layer.bias is None:
+        norm.running_mean -= offset
+    else:
+        layer.bias += offset
+    return (change * slope[:, None]).view(layer.weight.shape), offset * slope
 
 
 class Refit:
-    """Remembers the teacher's output of every dense layer at sampled positions, and fits students to them."""
+    """Remembers the teacher's values at sampled positions of every junction, and fits students to them.
 
-    def __init__(self, teacher: nn.Module, inputs: Sequence[Tensor]) -> None:
-        names = [name for name, layer in teacher.named_modules() if _is_plain(layer)]
-        self._teacher = teacher
-        self._norm_after: dict[str, str] = {}
-        self._targets: dict[str, tuple[Tensor, Tensor]] = {}
-        outputs: list[tuple[str, Tensor]] = []
+    Late layers have the most unknowns and the smallest maps, so more examples join as the maps shrink.
+    """
 
-        def link(name: str, given: Tensor, _: Tensor) -> None:
-            self._norm_after |= {layer: name for layer, output in outputs if output is given}
+    def __init__(self, teacher: nn.Module, batches: Sequence[Any]) -> None:
+        self._teacher, self._junctions, examples = teacher, find_junctions(teacher, batches[0]), joined(batches)
+        sizes = [junction.shape.numel() for junction in self._junctions]
+        counts = [min(len(examples), max(8, MAX_ACTIVATION // max(sizes[first:]))) for first in range(len(sizes))]
+        self._first = examples[: min(counts, default=len(examples))]
+        size = len(examples) if len(self._first) == len(examples) else max(2, len(self._first) // 4)
+        self._chunks = pieces(examples[: max(counts, default=0)], size)
+        self._samples: dict[Place, list[_Sample]] = defaultdict(list)
+        with evaluating(teacher), _pausing(teacher, self._junctions):
+            for number, chunk in enumerate(self._chunks):
+                with closing(_Pass(teacher, chunk, set())) as own:
+                    for junction, count in zip(self._junctions, counts, strict=True):
+                        if number * size < count:
+                            own.run_to(junction)
+                            self._record(junction, own.value, len(chunk) / count)
 
-        def record(name: str, _: Tensor, output: Tensor) -> None:
-            values = _rows(teacher.get_submodule(name), output)
-            rows = torch.randperm(len(values))[:MAX_ROWS].sort().values.to(values.device)
-            self._targets[name] = rows, values[rows]
+    def _record(self, junction: Junction, maps: Tensor, fraction: float) -> None:
+        layers: list[Any] = list(map(self._teacher.get_submodule, junction.layers))
+        wanted = max(MAX_ROWS, ROWS_PER_UNKNOWN * sum(layer.weight[0].numel() for layer in layers))
+        values = _rows(layers[0], maps)
+        rows = torch.randperm(len(values))[: math.ceil(wanted * fraction)].sort().values.to(values.device)
+        mean = (values := values[rows]).mean(0)
+        self._samples[junction.place].append(_Sample(rows, mean, (values - mean).bfloat16()))
 
-        with evaluating(teacher):
-            collect = watching(teacher, names, lambda name, _, output: outputs.append((name, output)))
-            with collect, watching(teacher, names_of(teacher, NORMS), link):
-                teacher(inputs[0][:1])
-            largest = max((output.numel() for _, output in outputs), default=1)
-            self._inputs = joined(inputs)[: max(8, MAX_ACTIVATION // largest)]
-            ran = [name for name, _ in outputs]
-            with watching(teacher, [name for name in names if ran.count(name) == 1], record):
-                teacher(self._inputs)
+    def __call__(self, student: nn.Module, kept: dict[str, Tensor], thorough: bool = True) -> None:
+        """Solve each junction in turn, on what the repaired layers give it.
 
-    def __call__(self, student: nn.Module, kept: dict[str, Tensor]) -> None:
-        """One forward pass, which solves each layer just before it runs, on what the repaired ones give it."""
-        layers: dict[str, Any] = dict(student.named_modules())
+        Unless it is `thorough`, it uses fewer examples, and takes no account of activations.
+        """
+        modules = dict(student.named_modules())
+        junctions = [own for own in self._junctions if {own.place.module, *own.layers} <= modules.keys()]
+        ahead = {name for junction in junctions for name in junction.layers}
+        chunks = self._chunks[: None if thorough else 2 * min(map(len, self._samples.values()), default=0)]
+        with evaluating(student), _pausing(student, junctions), ExitStack() as stack:
+            passes = [stack.enter_context(closing(_Pass(student, chunk, ahead))) for chunk in chunks]
+            for junction in junctions:
+                for own in (present := passes[: len(self._samples[junction.place])]):
+                    own.run_to(junction)
+                self._solve(junction, modules, present, kept[next(iter(junction.layers))], thorough)
+                ahead.difference_update(junction.layers)
 
-        def solve(name: str, maps: Tensor) -> None:
-            layer, (rows, targets) = layers[name], self._targets[name]
-            norm = layers.get(self._norm_after.get(name, ""))
-            patches = _patches(layer, maps, rows)
-            error = targets[:, kept[name]] - F.linear(patches, layer.weight.flatten(1), layer.bias)
-            change, offset = ridge(patches, error)
-            if layer.bias is not None:
-                layer.bias += offset
-            elif isinstance(norm, NORMS) and norm.running_mean is not None:
-                norm.running_mean.copy_(
-                    self._teacher.get_buffer(f"{self._norm_after[name]}.running_mean")[kept[name]] - offset
-                )
-            else:
-                return
-            layer.weight += change.view(layer.weight.shape)
-
-        hooks = (
-            layers[name].register_forward_pre_hook(lambda _, inputs, name=name: solve(name, inputs[0]))
-            for name in self._targets
-            if name in layers
-        )
-        with evaluating(student), hooked(hooks):
-            student(self._inputs)
+    def _solve(
+        self, junction: Junction, modules: dict[str, Any], passes: list[_Pass], channels: Tensor, thorough: bool
+    ) -> None:
+        layers, samples = [modules[name] for name in junction.layers], self._samples[junction.place][: len(passes)]
+        widths, lengths = [layer.weight[0].numel() for layer in layers], [len(sample.rows) for sample in samples]
+        patches = passes[0].value.new_empty(sum(lengths), sum(widths))
+        values, targets = patches.new_empty(2, sum(lengths), len(channels))
+        for own, sample, end in zip(passes, samples, accumulate(lengths), strict=True):
+            part = slice(end - len(sample.rows), end)
+            patches[part] = torch.cat([_patches(modules[x], own.given[x], sample.rows) for x in junction.layers], 1)
+            values[part] = _rows(layers[0], own.value)[sample.rows]
+            targets[part] = sample.mean[channels] + sample.departures[:, channels]
+        if thorough and junction.activation:
+            wanted = self._teacher.get_submodule(junction.activation).forward(targets.clone())
+            activation = modules[junction.activation].forward
+            change, offset = Ridge(patches).solve_through(activation, values, targets.sub_(values), wanted)
+        else:
+            change, offset = Ridge(patches).solve(targets.sub_(values))
+        for (name, norm), layer, share in zip(junction.layers.items(), layers, change.split(widths, 1), strict=True):
+            gain = _adjust(layer, modules[norm] if norm else None, share, offset / len(layers))
+            apply = F.linear if isinstance(layer, nn.Linear) else layer._conv_forward
+            for own in passes:
+                own.value += apply(own.given.pop(name), *gain)
 
     def restate_norms(self, student: nn.Module) -> None:
         """Give each BatchNorm the statistics of its new input, and the scale and shift that keep its output.
@@ -121,7 +183,7 @@ class Refit:
 
         def restate(norm: Any, inputs: tuple[Tensor, ...]) -> None:
             variance, mean = torch.var_mean(_rows(norm, inputs[0]), 0)
-            slope = norm.weight / (norm.running_var + norm.eps).sqrt()
+            slope = _slope(norm)
             norm.bias += slope * (mean - norm.running_mean)
             norm.weight.copy_(slope * (variance + norm.eps).sqrt())
             norm.running_mean.copy_(mean)
@@ -131,4 +193,4 @@ class Refit:
             norm for norm in student.modules() if isinstance(norm, NORMS) and norm.affine and norm.track_running_stats
         )
         with evaluating(student), hooked(norm.register_forward_pre_hook(restate) for norm in norms):
-            student(self._inputs)
+            student(self._first)
