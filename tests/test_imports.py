@@ -13,8 +13,8 @@ PACKAGE = Path(fieldzoo.__file__).parent
 MODULES = {".".join(path.relative_to(PACKAGE).with_suffix("").parts): path for path in PACKAGE.rglob("*.py")}
 # Each may import those before it. The error class lies below the rest of its package.
 LAYERS = [
-    *("runtime.errors", "tasks", "configs", "runtime", "datamodules", "zoo", "evaluation", "training", "export"),
-    *("compression", "report", "settings", "workflows", "api", "__init__", "cli", "__main__"),
+    *("runtime.errors", "tasks", "configs", "runtime", "review", "datamodules", "zoo", "evaluation", "training"),
+    *("export", "compression", "report", "settings", "workflows", "api", "__init__", "cli", "__main__"),
 ]
 
 
@@ -41,7 +41,7 @@ def test_imports_point_down_the_layers():
 
 
 def test_what_a_device_runs_imports_no_torch():
-    light = [path for module, path in MODULES.items() if layer_of(module) <= layer_of("runtime")]
+    light = [path for module, path in MODULES.items() if layer_of(module) <= layer_of("review")]
     packages = {name.split(".")[0] for path in light for name in imported_by(path)}
     assert "numpy" in packages and packages.isdisjoint({"torch", "lightning", "timm", "scipy", "hydra"})
 

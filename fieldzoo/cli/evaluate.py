@@ -10,7 +10,7 @@ from fieldzoo.evaluation import score
 from fieldzoo.runtime.entries import locate
 from fieldzoo.runtime.errors import FieldzooError, truncated_list
 from fieldzoo.runtime.files import check_suffix, check_writable, write_whole
-from fieldzoo.workflows.outputs import set_thresholds
+from fieldzoo.workflows.outputs import set_precision, set_thresholds
 from fieldzoo.zoo.model import ZooModel
 from fieldzoo.zoo.storage import save_model
 
@@ -27,8 +27,11 @@ def run(settings: Evaluate) -> None:
     data = open_data(settings.data, info)
     items, left_out = data.unseen()
     outcome = score(model, data, items)
-    if settings.false_alarms_per_hour is not None or settings.save_model:
-        set_thresholds(model, [outcome], data, settings.false_alarms_per_hour)
+    if settings.min_precision or settings.false_alarms_per_hour is not None or settings.save_model:
+        if settings.min_precision:
+            set_precision(model, outcome, data, settings.min_precision)
+        else:
+            set_thresholds(model, [outcome], data, settings.false_alarms_per_hour)
         info.split["validation"] = sorted({*info.split.get("validation", ()), *(item.digest for item in items)})
     tuned_on = set(info.split.get("validation", ()))
     results: dict[str, Any] = outcome.summary(info.thresholds) | {"left_out": left_out, "grouping": data.grouping}

@@ -17,6 +17,8 @@ COMMANDS = {
     "compress": "prune and distil it:  checkpoint=MODEL data.root=PATH budget.macs=0.25 output=DIR",
     "export": "write a verified file:  checkpoint=MODEL format=onnx|tflite precision=fp32|int8 output=FILE",
     "predict": "analyse files or a live stream:  checkpoint=MODEL input=FILE_OR_FOLDER output=FILE.csv",
+    "summary": "tabulate detections by species, site and day:  input=FOUND.csv output=FILE.csv",
+    "clips": "cut detections out, to check and retrain on:  input=FOUND.csv pick=unsure|best|spread output=DIR",
     "evaluate": "score a model on labelled data:  checkpoint=MODEL data.root=PATH",
     "benchmark": "time a model, or a folder of probes:  checkpoint=MODEL threads=1",
     "probes": "write the models that measure a device:  checkpoint=MODEL format=tflite output=DIR",

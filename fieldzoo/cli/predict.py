@@ -17,7 +17,7 @@ from fieldzoo.runtime.tables.csv_files import write_rows
 
 log = logging.getLogger(__name__)
 # A run carries on from its journal only with the same values of these.
-DECISIVE = ("threshold", "overlap_s", "channel", "every_s", "input", "format", "merge", "pictures")
+DECISIVE = ("threshold", "overlap_s", "channel", "every_s", "input", "format", "merge", "pictures", "classes")
 
 
 def run(settings: Predict) -> None:

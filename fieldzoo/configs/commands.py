@@ -57,6 +57,21 @@ class Export(DataCommand):
 
 
 @dataclass
+class ExportCommand(Export):
+    format: Literal["onnx", "tflite", "tflite_micro", "birdnet"] | None = setting(  # type: ignore[assignment]
+        None,
+        "By default the output's suffix. tflite_micro adds a C array; birdnet takes the place of BirdNET's own file.",
+        common=True,
+    )
+    names: str | None = setting(None, "For format=birdnet: a file with lines such as `Parus major_Great Tit`.")
+
+    def unused(self) -> Reasons:
+        if self.format == "birdnet":
+            return super().unused() | dict.fromkeys(["precision", "data"], "format=birdnet is written in float")
+        return super().unused() | {"names": "it is for format=birdnet"}
+
+
+@dataclass
 class Training(Export):
     """For run, train, compress, inspect, baselines and probes, so that one experiment serves them all."""
 
@@ -92,13 +107,23 @@ class Distill(Training):
 class Evaluate(DataCommand):
     output: str | None = setting(None, "A JSON file for the figures.", common=True)
     false_alarms_per_hour: float | None = changed_default(Training, "false_alarms_per_hour", None)
+    min_precision: float | None = setting(
+        None, "Set each class's threshold where a detection is this likely to be right.", 0.01, 0.999
+    )
     save_model: str | None = setting(None, "Write a copy of the model, with thresholds chosen on this data.")
+
+    def unused(self) -> Reasons:
+        return {"false_alarms_per_hour": "min_precision sets the thresholds"} if self.min_precision else {}
 
 
 @dataclass
 class Predict(ModelCommand):
     input: str | None = setting(None, "A file, a folder, or - for live sound on standard input.", common=True)
-    format: Literal["csv", "raven", "audacity"] = setting("csv", "The output's format, for sound.", common=True)
+    format: Literal["csv", "raven", "audacity", "yolo"] = setting(
+        "csv", "The output's format: raven and audacity are for sound, yolo for boxes.", common=True
+    )
+    classes: list[str] | str | None = setting(None, "The classes to report: a list, or a file with one on each line.")
+    names: str | None = setting(None, "A file with lines such as `Parus major_Great Tit`, to report common names.")
     threshold: float | None = setting(None, "In place of the model's own. 0 writes every score.", 0, 1, common=True)
     threads: int | None = setting(None, "Threads to use. By default, one for each core.", 1, 1024)
     overlap_s: float | None = setting(None, "Sound: seconds by which windows overlap. By default, the model's own.", 0)
@@ -111,6 +136,32 @@ class Predict(ModelCommand):
     every_s: float | None = setting(None, "Video: seconds between the frames to analyse. By default, all.", 0.001)
     interval_s: float = setting(60, "Detectors: length of the intervals in which animals are counted.", 0.001)
     pictures: str | None = setting(None, "Detectors: a folder for pictures with the boxes drawn.")
+
+
+@dataclass
+class DetectionsCommand(Command):
+    input: list[str] | str | None = setting(None, "The CSV that predict wrote for sound, or a list.", common=True)
+    classes: list[str] | str | None = changed_default(Predict, "classes", None)
+    threshold: float = setting(0, "Leave out detections that score less.", 0, 1)
+
+
+@dataclass
+class Clips(DetectionsCommand):
+    pick: Literal["unsure", "best", "spread"] = setting(
+        "unsure", "The scores nearest to 0.5, the highest, or a sample across them all.", common=True
+    )
+    count: int = setting(20, "Clips for each class.", 1, common=True)
+    context_s: float = setting(1, "Seconds of sound before and after the detection.", 0, 30)
+    channel: int | None = changed_default(Predict, "channel", None)
+    reviewed: str | None = setting(None, "A folder of earlier clips, which are not cut again.")
+
+
+@dataclass
+class Summary(DetectionsCommand):
+    site: int | str | None = setting(
+        None, "The folder level, or a pattern in the file name, that gives a recording's site.", common=True
+    )
+    shift_h: float = setting(0, "Hours to add to the recorders' clocks, such as from UTC to local time.", -24, 24)
 
 
 @dataclass
@@ -138,8 +189,10 @@ COMMANDS = {
     "train": CommandSpec(Training, ("output",)),
     "distill": CommandSpec(Distill, ("output",)),
     "compress": CommandSpec(Training, ("checkpoint", "output")),
-    "export": CommandSpec(Export, ("checkpoint", "output")),
+    "export": CommandSpec(ExportCommand, ("checkpoint", "output")),
     "predict": CommandSpec(Predict, ("checkpoint", "input")),
+    "summary": CommandSpec(Summary, ("input", "output")),
+    "clips": CommandSpec(Clips, ("input", "output")),
     "evaluate": CommandSpec(Evaluate, ("checkpoint",)),
     "benchmark": CommandSpec(Benchmark, ("checkpoint",)),
     "probes": CommandSpec(Training, ("checkpoint", "output")),

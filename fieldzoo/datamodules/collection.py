@@ -8,11 +8,11 @@ from typing import Any, Generic
 
 from fieldzoo.configs.data import Data
 from fieldzoo.datamodules import splits
-from fieldzoo.datamodules.items import AnyItem, digest_of
-from fieldzoo.datamodules.labels import class_list, read_classes, refuse_near_misses, spelling_key
+from fieldzoo.datamodules.items import AnyItem
 from fieldzoo.runtime.errors import FieldzooError, check_choice, truncated_list
-from fieldzoo.runtime.files import existing
+from fieldzoo.runtime.files import digest_of, existing
 from fieldzoo.runtime.inventory import Inventory
+from fieldzoo.runtime.labels import class_list, read_classes, refuse_near_misses, spelling_key
 from fieldzoo.runtime.metadata import ModelInfo
 
 log = logging.getLogger(__name__)

@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 from typing import Protocol
 
 from fieldzoo.datamodules.items import PARTS, Item
-from fieldzoo.datamodules.labels import clean_label
 from fieldzoo.runtime.errors import FieldzooError, truncated_list
+from fieldzoo.runtime.labels import clean_label
 from fieldzoo.runtime.tables.csv_files import Table, column_key, is_missing
 
 Note = Callable[[str], None]

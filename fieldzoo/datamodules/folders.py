@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from fieldzoo.datamodules.items import PARTS
-from fieldzoo.datamodules.labels import is_background
+from fieldzoo.runtime.labels import is_background
 
 
 def parts_and_folders(root: Path, paths: list[Path]) -> dict[Path, tuple[str, tuple[str, ...]]]:

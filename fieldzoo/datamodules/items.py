@@ -1,8 +1,6 @@
 """What every kind of data set is made of."""
 
 import gc
-import hashlib
-import re
 from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -10,6 +8,8 @@ from pathlib import Path
 from typing import TypeVar
 
 from fieldzoo.runtime.errors import FieldzooError
+from fieldzoo.runtime.files import digest_of
+from fieldzoo.runtime.grouping import groups_by_path
 from fieldzoo.runtime.survey import usable_cores
 
 PARTS = {
@@ -17,7 +17,6 @@ PARTS = {
     **dict.fromkeys(["val", "valid", "validation"], "val"),
     **dict.fromkeys(["test", "testing"], "test"),
 }
-DIGEST_LENGTH = 16
 
 
 @dataclass(eq=False)
@@ -51,11 +50,6 @@ class Item:
 AnyItem = TypeVar("AnyItem", bound=Item)
 
 
-def digest_of(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()[:DIGEST_LENGTH]
-
-
 def prepare_all(items: Sequence[AnyItem], prepare: Callable[[AnyItem], None]) -> None:
     """Hash and prepare every file on all cores, then name all that failed at once."""
     from tqdm import tqdm
@@ -84,18 +78,6 @@ def prepare_all(items: Sequence[AnyItem], prepare: Callable[[AnyItem], None]) ->
 
 def group_by_path(items: Sequence[Item], root: Path, rule: int | str) -> str:
     """Group by a folder level (1 is directly below the root) or a pattern in the file name. Return its description."""
-    try:
-        pattern = None if isinstance(rule, int) else re.compile(rule)
-    except re.error as error:
-        raise FieldzooError(f"data.group={rule} is neither a column nor a regular expression: {error}") from error
-    for item in items:
-        if pattern:
-            if not (match := pattern.search(item.path.name)):
-                raise FieldzooError(f"data.group={rule} is not a column, and does not match the name {item.path.name}")
-            item.group = match[match.lastindex or 0]
-        else:
-            folders = item.path.relative_to(root).parts[:-1] if item.path.is_relative_to(root) else ()
-            if not 1 <= int(rule) <= len(folders):
-                raise FieldzooError(f"data.group={rule}: {item.path} has no folder at that level")
-            item.group = folders[int(rule) - 1]
-    return f"file-name pattern {rule}" if pattern else f"folder level {rule}"
+    for item, group in zip(items, groups_by_path([item.path for item in items], root, rule, "data.group"), strict=True):
+        item.group = group
+    return f"folder level {rule}" if isinstance(rule, int) else f"file-name pattern {rule}"

@@ -11,10 +11,10 @@ from typing import Protocol
 
 from fieldzoo.datamodules.columns import LabelledByColumns, Note, apply_columns, drop_unlabelled, refuse_denied_labels
 from fieldzoo.datamodules.items import AnyItem, Item
-from fieldzoo.datamodules.labels import clean_label, labels_in
 from fieldzoo.datamodules.matching import name_key
 from fieldzoo.runtime.errors import FieldzooError, truncated_list
 from fieldzoo.runtime.inventory import Inventory
+from fieldzoo.runtime.labels import clean_label, labels_in
 from fieldzoo.runtime.tables.csv_files import Table
 
 LABEL_COLUMN = r"label|species|class|category|taxon|(common|scientific).?name"

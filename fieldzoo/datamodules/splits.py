@@ -16,6 +16,16 @@ def components(count: int, pairs: Sequence[Sequence[int]] | np.ndarray) -> np.nd
     return connected_components(coo_array((np.ones(len(first)), (first, second)), (count, count)), directed=False)[1]
 
 
+def joined_sets(sets: Sequence[Sequence[str]]) -> list[frozenset[str]]:
+    """Unite those that share a member, directly or not."""
+    index = {name: number for number, name in enumerate(sorted({name for own in sets for name in own}))}
+    numbers = components(len(index), [(index[own[0]], index[name]) for own in sets for name in own[1:]])
+    united: dict[int, set[str]] = {}
+    for name, number in zip(index, numbers.tolist(), strict=True):
+        united.setdefault(number, set()).add(name)
+    return list(map(frozenset, united.values()))
+
+
 def group_numbers(items: Sequence[Item]) -> np.ndarray:
     """The same number for the items that must stay together."""
     pairs = []

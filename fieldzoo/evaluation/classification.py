@@ -10,7 +10,8 @@ from torchmetrics.functional.classification import binary_auroc, binary_precisio
 
 from fieldzoo.datamodules.base import DataModule
 from fieldzoo.datamodules.items import Item
-from fieldzoo.evaluation.outcome import MIN_EVENTS, Mistake, Outcome, best_threshold, precision_recall_f1
+from fieldzoo.evaluation.outcome import MIN_EVENTS, Mistake, Outcome, Sound, best_threshold, precision_recall_f1
+from fieldzoo.evaluation.precision import threshold_at
 from fieldzoo.runtime.analysis import batched
 from fieldzoo.runtime.decisions import names_a_class
 from fieldzoo.runtime.metadata import ModelInfo
@@ -89,6 +90,13 @@ class ClassOutcome(Outcome):
             chosen.append(best_threshold(THRESHOLDS, f1) if truth.sum() >= MIN_EVENTS and f1.any() else None)
         return chosen
 
+    def thresholds_at(self, precision: float) -> list[float | None]:
+        if not self.info.multilabel:
+            return super().thresholds_at(precision)
+        return [
+            threshold_at(precision, scores, truth) for scores, truth in zip(self.scores.T, self.truth.T, strict=True)
+        ]
+
     @cached_property
     def _background(self) -> list[list[int]]:
         """The units of each item that is known to hold nothing, not even a label outside the classes."""
@@ -151,6 +159,9 @@ class ClassOutcome(Outcome):
         """Where a unit comes from, and its picture."""
         raise NotImplementedError
 
+    def _sound(self, unit: int) -> Sound | None:
+        return None
+
     def mistakes(self, thresholds: list[float], count: int) -> list[Mistake]:
         predicted, labels = self._predicted(thresholds), np.array(self.info.labels)
         badness = (np.abs(self.scores - self.truth) * (predicted != self.truth)).max(axis=1)
@@ -158,9 +169,8 @@ class ClassOutcome(Outcome):
         for unit in np.argsort(-badness, kind="stable")[: min(count, np.count_nonzero(badness))]:
             said = [f"{labels[index]} ({self.scores[unit, index]:.2f})" for index in np.flatnonzero(predicted[unit])]
             source, picture = self._show(unit)
-            found.append(
-                Mistake(source, ", ".join(labels[self.truth[unit]]) or "nothing", ", ".join(said) or "nothing", picture)
-            )
+            truth = ", ".join(labels[self.truth[unit]]) or "nothing"
+            found.append(Mistake(source, truth, ", ".join(said) or "nothing", picture, self._sound(unit)))
         return found
 
 

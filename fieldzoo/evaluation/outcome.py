@@ -17,11 +17,19 @@ MIN_EVENTS = 5  # fewer cannot choose a threshold
 MIN_GROUPS = 5  # fewer cannot give an interval
 
 
+class Sound(NamedTuple):
+    wav: bytes
+    start_s: float
+    end_s: float
+    rate: int
+
+
 class Mistake(NamedTuple):
     source: str
     truth: str
     prediction: str
     picture: Image.Image | None
+    sound: Sound | None = None  # that of the picture
 
 
 class Outcome:
@@ -49,6 +57,9 @@ class Outcome:
 
     def thresholds_for(self, false_alarms_per_hour: float) -> list[float | None]:
         raise FieldzooError(NEEDS_TIMED_LABELS)
+
+    def thresholds_at(self, precision: float) -> list[float | None]:
+        raise FieldzooError("min_precision is for a classifier whose scores are independent")
 
     def details(self, thresholds: list[float]) -> dict[str, Any]:
         raise NotImplementedError

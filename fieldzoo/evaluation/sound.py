@@ -11,11 +11,12 @@ from fieldzoo.datamodules.sound.datamodule import SoundDataModule
 from fieldzoo.datamodules.sound.pictures import spectrogram_picture
 from fieldzoo.datamodules.sound.recording import Recording
 from fieldzoo.evaluation.classification import THRESHOLDS, ClassOutcome
-from fieldzoo.evaluation.outcome import measured
+from fieldzoo.evaluation.outcome import Sound, measured
 from fieldzoo.runtime.analysis import batched
 from fieldzoo.runtime.decisions import names_a_class
 from fieldzoo.runtime.predictor import Predictor
 from fieldzoo.runtime.sound.analysis import SoundAnalysis
+from fieldzoo.runtime.sound.clip_files import as_wav
 
 UNIT_S = 5  # a long annotated recording is scored in stretches of this length, since as a whole it holds everything
 
@@ -104,8 +105,19 @@ class SoundOutcome(ClassOutcome):
             details |= {name: measured(ratio(np.ones(len(shares)))), f"{name}_interval": self.interval(ratio, top)}
         return details | {"events": int(counts[..., 0].sum()), "hours": hours}
 
+    def _excerpt(self, unit: int) -> tuple[Clip, int, int]:
+        """Of a long unit, the part around its highest score."""
+        (clip, start, end), length = self._units[unit], UNIT_S * self.info.sample_rate
+        windows = self._windows[clip][(self._windows[clip][:, 0] >= start) & (self._windows[clip][:, 0] < end)]
+        centre = windows[windows[:, 2:].max(1).argmax(), :2].mean() if len(windows) else start
+        first = int(max(start, min(centre - length / 2, end - length)))
+        return clip, first, min(end, first + length)
+
     def _show(self, unit: int) -> tuple[str, Any]:
-        (clip, start, end), rate = self._units[unit], self.info.sample_rate
-        return f"{clip.recording.path.name}, {start / rate:.1f} to {end / rate:.1f} s", spectrogram_picture(
-            clip, start, end, rate
-        )
+        clip, start, end = self._excerpt(unit)
+        return clip.recording.path.name, spectrogram_picture(clip, start, end, self.info.sample_rate)
+
+    def _sound(self, unit: int) -> Sound:
+        (clip, start, end), rate = self._excerpt(unit), self.info.sample_rate
+        samples = clip.read(start, end - start)
+        return Sound(as_wav(0.7 * samples / max(np.abs(samples).max(), 1e-4), rate), start / rate, end / rate, rate)

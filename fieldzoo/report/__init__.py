@@ -3,13 +3,15 @@
 import base64
 import io
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from jinja2 import Environment, PackageLoader
 from PIL import Image
 
-from fieldzoo.evaluation.outcome import Outcome
 from fieldzoo.runtime.files import write_whole
+
+if TYPE_CHECKING:  # it imports torch, which a summary does without
+    from fieldzoo.evaluation.outcome import Outcome
 
 WORDS = {
     "macro_ap": "mean average precision",
@@ -35,9 +37,12 @@ def _figure(value: Any) -> str:
     return f"{value:,}" if isinstance(value, int) else "-" if not value else str(value)
 
 
-def _data_url(picture: Image.Image) -> str:
-    picture.save(content := io.BytesIO(), "JPEG", quality=80)
-    return f"data:image/jpeg;base64,{base64.b64encode(content.getvalue()).decode()}"
+def _data_url(content: Image.Image | bytes, format: str = "jpeg") -> str:
+    """Of a picture, or of a WAV file."""
+    if isinstance(content, bytes):
+        return f"data:audio/wav;base64,{base64.b64encode(content).decode()}"
+    content.save(saved := io.BytesIO(), format, quality=80)
+    return f"data:image/{format};base64,{base64.b64encode(saved.getvalue()).decode()}"
 
 
 def write_page(path: Path, template: str, overwrite: bool = True, **values: Any) -> None:
@@ -47,7 +52,7 @@ def write_page(path: Path, template: str, overwrite: bool = True, **values: Any)
 
 
 def write_report(
-    path: Path, metrics: dict[str, Any], outcome: Outcome | None = None, thresholds: list[float] | None = None
+    path: Path, metrics: dict[str, Any], outcome: "Outcome | None" = None, thresholds: list[float] | None = None
 ) -> None:
     curves, mistakes = (outcome.curves(), outcome.mistakes(thresholds or [], 9)) if outcome else ({}, [])
     write_page(path, "model.html", m=metrics, v=metrics.get("validation", {}), curves=curves, mistakes=mistakes)

@@ -9,10 +9,12 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 
 from fieldzoo.configs.commands import Predict
+from fieldzoo.runtime.decisions import passing
 from fieldzoo.runtime.errors import FieldzooError
 from fieldzoo.runtime.files import existing
 from fieldzoo.runtime.gaps import describe_gaps
 from fieldzoo.runtime.inventory import Inventory, Kind
+from fieldzoo.runtime.labels import chosen_classes, common_names
 
 if TYPE_CHECKING:
     from fieldzoo.runtime.predictor import Predictor
@@ -21,7 +23,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 BATCH = 8  # larger batches cost memory and gain no speed on a CPU
 DEFAULTS = Predict()
-COMMON_SETTINGS = ("checkpoint", "input", "output", "overwrite", "threshold", "threads", "origin")
+COMMON_SETTINGS = ("checkpoint", "input", "output", "overwrite", "threshold", "threads", "classes", "names", "origin")
 Summary = dict[str, Any]
 Map = Callable[[Callable[[Any], Any], Iterable[Any]], Iterator[Any]]
 
@@ -52,15 +54,19 @@ class Analysis:
 
     kind: ClassVar[Kind | None] = None  # of the files that it takes
     columns: ClassVar[tuple[str, ...]] = ()  # of its records
+    formats: ClassVar[tuple[str, ...]] = ("csv",)
     own_settings: ClassVar[tuple[str, ...]] = ()  # those of `predict` that it uses, beside the common ones
 
     def __init__(self, model: "Predictor", settings: Predict = DEFAULTS, sample_rate: int | None = None) -> None:
         """`sample_rate` is that of sound that is given as an array."""
         self.model, self.info, self.settings, self.sample_rate = model, model.info, settings, sample_rate
+        # What each class that is reported is called.
+        self.names = common_names(settings.names, chosen_classes(settings.classes, model.labels))
 
     def why_unused(self, name: str) -> str | None:
         """The reason, if a setting of `predict` would have no effect."""
         is_used = name in COMMON_SETTINGS or name in self.own_settings
+        is_used |= name == "format" and self.settings.format in self.formats
         return None if is_used else f"it is not for {self.info.task.replace('_', ' ')} models"
 
     def refuse_unused_settings(self) -> None:
@@ -107,6 +113,12 @@ class Analysis:
 
     def records(self, name: str, blocks: Iterable[np.ndarray]) -> Iterable[Any]:
         raise NotImplementedError
+
+    def passing(self, scores: np.ndarray) -> Iterator[tuple[int, str, float]]:
+        """The row, name and score of each detection among `[rows, classes]` that is reported."""
+        for row, label, score in passing(scores, self.info, self.settings.threshold):
+            if label in self.names:
+                yield row, self.names[label], score
 
     def results_class(self) -> type["Results"]:
         """What writes the files of the `predict` command."""

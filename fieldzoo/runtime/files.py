@@ -1,5 +1,6 @@
 """Write results whole or not at all, and never over what is not ours."""
 
+import hashlib
 import os
 import shutil
 import threading
@@ -9,6 +10,13 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from fieldzoo.runtime.errors import FieldzooError
+
+DIGEST_LENGTH = 16
+
+
+def digest_of(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:DIGEST_LENGTH]
 
 
 def existing(path: str | Path) -> Path:

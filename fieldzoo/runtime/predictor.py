@@ -1,7 +1,10 @@
 """What a torch model and an export have in common: from users' files and arrays to records."""
 
 import logging
+from collections.abc import Iterable
+from dataclasses import replace
 from functools import lru_cache
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -51,6 +54,8 @@ class Predictor:
         merge: bool = False,
         channel: int | None = None,
         every_s: float | None = None,
+        classes: Iterable[str] | str | Path | None = None,
+        names: str | Path | None = None,
     ) -> list[Any]:
         """Return the detections in `source` as named tuples, with the columns of the command's CSV.
 
@@ -63,8 +68,14 @@ class Predictor:
             merge: Join a label's detections in sound that touch.
             channel: The channel of sound to use, from 1, in place of their average.
             every_s: Seconds between the frames of a video that are analysed.
+            classes: Those to report: a list, or a file with one on each line.
+            names: A file with lines such as `Parus major_Great Tit`, to report common names.
         """
         settings = _checked(threshold=threshold, overlap_s=overlap_s, merge=merge, channel=channel, every_s=every_s)
+        if classes is not None:
+            settings = replace(settings, classes=str(classes) if isinstance(classes, str | Path) else list(classes))
+        if names is not None:
+            settings = replace(settings, names=str(names))
         analysis, records = self.analysis(settings, sample_rate), list[Any]()
         analysis.refuse_unused_settings()
         for name, item in analysis.sources(source):

@@ -14,6 +14,11 @@ from fieldzoo.runtime.tables.csv_files import write_csv
 Writers = dict[Path, Callable[[Path], None]]
 
 
+def beside(output: Path, kind: str) -> Path:
+    """A further table that goes with a result."""
+    return output.absolute().with_suffix(f".{kind}.csv")
+
+
 @dataclass
 class Results:
     """By default, the analysis's records as one CSV file."""
@@ -70,7 +75,7 @@ class Results:
         return sorted([*self.files, *self.unopened])
 
     def beside(self, kind: str) -> Path:
-        return self.output.absolute().with_suffix(f".{kind}.csv")
+        return beside(self.output, kind)
 
     def write_coverage(self, path: Path, header: list[str], figures: Callable[[Path], list[Any]]) -> None:
         """A row for each input: the task's own figures, then any problem, and the stretches that are missing."""

@@ -10,8 +10,17 @@ GROUPS = ("experiment", "model", "data", "trainer", "compression", "export", "te
 ALIASES = {"backbone": "model.backbone"}
 PATHS = {"output", "input", "checkpoint", "pictures", "save_model", "model.weights", "budget.latency_table"}
 PATHS |= {"data.root", "data.classes", "data.unlabelled", "ensemble", "teacher.path", "teacher.labels"}
-TEXTS = {"data.group", "data.folds", "data.features", "data.label_column", "data.path_column", "teacher.licence"}
-LISTS = {"data.root", "data.classes", "data.features", "ensemble"}
+PATHS |= {"classes", "names", "reviewed"}
+TEXTS = {
+    "data.group",
+    "data.folds",
+    "data.features",
+    "data.label_column",
+    "data.path_column",
+    "teacher.licence",
+    "site",
+}
+LISTS = {"data.root", "data.classes", "data.features", "ensemble", "classes", "input"}
 QUOTES = "'\""
 
 
@@ -44,7 +53,7 @@ def _protected(key: str, value: str, is_sweep: bool) -> str:
         lists = value[1:-1].split("],[") if is_sweep else [value[1:-1]]
         return ",".join(f"[{','.join(expanded(name.strip()) for name in own.split(',') if name)}]" for own in lists)
     was_quoted = len(value) > 1 and value[0] == value[-1] and value[0] in QUOTES
-    if was_quoted or value == "null" or (key in ("data.group", "data.folds") and value.isdecimal()):
+    if was_quoted or value == "null" or (key in ("data.group", "data.folds", "site") and value.isdecimal()):
         return value
     return ",".join(map(expanded, value.split(",") if is_sweep and key in PATHS - {"output"} else [value]))
 

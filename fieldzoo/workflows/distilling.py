@@ -16,10 +16,10 @@ from fieldzoo.configs.commands import Distill
 from fieldzoo.configs.teacher import CONTRACT, Teacher
 from fieldzoo.datamodules import make_datamodule
 from fieldzoo.datamodules.base import DataModule
-from fieldzoo.datamodules.items import DIGEST_LENGTH, digest_of
 from fieldzoo.runtime.engines import Export
 from fieldzoo.runtime.entries import is_export, locate
 from fieldzoo.runtime.errors import FieldzooError
+from fieldzoo.runtime.files import DIGEST_LENGTH, digest_of
 from fieldzoo.runtime.metadata import ModelInfo
 from fieldzoo.runtime.predictor import Predictor
 from fieldzoo.tasks import TASKS

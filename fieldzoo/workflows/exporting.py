@@ -11,9 +11,9 @@ from fieldzoo.configs.data import Data
 from fieldzoo.configs.teacher import Teacher
 from fieldzoo.datamodules import make_datamodule
 from fieldzoo.datamodules.base import DataModule
-from fieldzoo.datamodules.items import DIGEST_LENGTH
 from fieldzoo.evaluation import score
 from fieldzoo.export import export
+from fieldzoo.runtime.files import DIGEST_LENGTH
 from fieldzoo.workflows.distilling import course_class
 from fieldzoo.zoo.model import ZooModel
 

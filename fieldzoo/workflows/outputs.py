@@ -82,6 +82,16 @@ def set_thresholds(
     return model.info.multilabel and (len(plain) < len(chosen) or floor > default)
 
 
+def set_precision(model: Predictor, outcome: Outcome, data: DataModule[Any], precision: float) -> None:
+    """A class with too few checked detections keeps its threshold."""
+    chosen = dict(zip(model.labels, outcome.thresholds_at(precision), strict=True))
+    if few := [label for label, threshold in chosen.items() if threshold is None]:
+        data.note(f"Fewer than {MIN_EVENTS} detections, so the threshold stays: {truncated_list(few, 30)}.")
+    if never := [label for label, threshold in chosen.items() if threshold == 1]:
+        data.note(f"No score is right that often, so the threshold is 1: {truncated_list(never, 30)}.")
+    model.info.thresholds = [new or old for new, old in zip(chosen.values(), model.info.thresholds, strict=True)]
+
+
 def validate(model: ZooModel, data: DataModule[Any]) -> tuple[Outcome | None, dict[str, Any], bool]:
     """Choose the model's thresholds on the validation data, and store its figures in it.
 

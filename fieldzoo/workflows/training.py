@@ -15,6 +15,7 @@ from fieldzoo.datamodules.base import DataModule
 from fieldzoo.datamodules.batches import CachedFeatures, Progress, random_batches
 from fieldzoo.datamodules.splits import hold_out
 from fieldzoo.runtime.errors import FieldzooError
+from fieldzoo.runtime.timing import latencies_ms
 from fieldzoo.training import make_module
 from fieldzoo.training.fitting import Workspace, fit, is_main_process
 from fieldzoo.training.module import TrainingModule
@@ -93,6 +94,7 @@ def fit_and_finish(
     if not is_main_process():
         return None
     facts = {"history": module.history, "seconds": round(time.monotonic() - started, 1), **facts}
+    facts |= latencies_ms({"torch_latency_ms": module.model}, 0.05)
     return finish(module.model, data, workspace, settings.origin.command, facts, module.hparams["keep_best"])
 
 

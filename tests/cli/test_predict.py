@@ -158,3 +158,14 @@ def test_merging_covers_the_same_time_in_pieces_that_do_not_touch(starts):
     pieces = list(merged(detections(starts)))
     assert [second for piece in pieces for second in range(piece.start_s, piece.end_s)] == sorted(starts)
     assert not {piece.end_s for piece in pieces} & starts
+
+
+def test_classes_keeps_some_and_names_renames_them(predict, onnx_model, card, tmp_path):
+    predict(output="all.csv")
+    expected = [row | {"label": "Greenfinch"} for row in rows_of(tmp_path / "all.csv") if row["label"] == LOW]
+    (listed := tmp_path / "local species.txt").write_text(f"\ufeff{LOW}_Greenfinch\r\nCorvus corax_Raven\r\n", "utf-8")
+    assert "Corvus corax" in predict(f"classes={listed}", f"names={listed}").err
+    assert expected and rows_of(tmp_path / "out.csv") == expected
+    assert {record.label for record in fieldzoo.load(onnx_model).predict(card, classes=[LOW.upper()])} == {LOW}
+    assert f"did you mean {LOW}" in predict("classes=[Grünfink]", output="b.csv", fails=True).error
+    assert "not for sound" in predict("format=yolo", output="c", fails=True).error

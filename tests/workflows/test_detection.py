@@ -2,7 +2,7 @@ import av
 import numpy as np
 import pytest
 import torch
-from makers import metrics_of, rows_of, scene
+from makers import metrics_of, read_data, rows_of, scene
 from PIL import Image
 
 import fieldzoo
@@ -74,3 +74,18 @@ def test_the_mobilenet_backbone_trains_and_prunes(cli, boxes, tmp_path):
     model = fieldzoo.load(tmp_path)
     assert model.info.architecture == "mobilenetv2-yolov3"
     assert [output.shape[1:] for output in model(torch.zeros(1, 3, 64, 64))] == [(21, 2, 2), (21, 4, 4), (21, 8, 8)]
+
+
+def test_yolo_labels_read_back_as_the_boxes_that_were_found(cli, detector, tmp_path):
+    (folder := tmp_path / "frames").mkdir()
+    scene(500)[0].resize((192, 128)).save(folder / "a.png")
+    (folder / "broken.png").write_bytes(b"?")
+    arguments = [f"checkpoint={detector}/model.onnx", f"input={folder}", "format=yolo", f"output={folder}"]
+    assert "broken.png" in cli("predict", *arguments, "classes=piglet", fails=True).error
+    assert {path.name for path in folder.glob("*.txt")} == {"a.txt", "classes.txt"}
+    (folder / "broken.png").unlink()
+    data, found = read_data(folder, "pig_detection"), fieldzoo.load(detector / "model.onnx").predict(folder / "a.png")
+    expected = [[0, *record[4:8]] for record in found if record.label == "piglet"]
+    assert expected and data.info.labels == ["piglet"]
+    np.testing.assert_allclose(data.truth(data.items[0]), expected, atol=0.02)
+    assert "already exists" in cli("predict", *arguments, fails=True).error

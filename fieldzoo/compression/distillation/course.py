@@ -13,10 +13,10 @@ from fieldzoo.configs.teacher import Teacher
 from fieldzoo.datamodules.base import DataModule
 from fieldzoo.datamodules.cache import cache_folder, load_arrays, store_arrays
 from fieldzoo.datamodules.items import Item, group_by_path, prepare_all
-from fieldzoo.datamodules.labels import class_list, read_classes
 from fieldzoo.runtime.errors import FieldzooError, suggestion, truncated_list
 from fieldzoo.runtime.files import existing
 from fieldzoo.runtime.inventory import Inventory, Kind
+from fieldzoo.runtime.labels import class_list, read_classes
 from fieldzoo.runtime.predictor import Predictor
 
 MOST_CLASSES = 1000  # of a teacher, that are taken over without a list

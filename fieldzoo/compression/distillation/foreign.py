@@ -7,10 +7,10 @@ import numpy as np
 from scipy.special import expit, softmax
 
 from fieldzoo.configs.teacher import Teacher
-from fieldzoo.datamodules.labels import clean_label
 from fieldzoo.runtime.engines import open_engine
 from fieldzoo.runtime.errors import FieldzooError
 from fieldzoo.runtime.files import existing
+from fieldzoo.runtime.labels import clean_label
 from fieldzoo.runtime.metadata import ModelInfo
 from fieldzoo.runtime.predictor import Predictor
 from fieldzoo.runtime.tables.csv_files import read_text

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterator, Mapping
 
-from fieldzoo.datamodules.labels import spelling_key
 from fieldzoo.runtime.errors import FieldzooError, suggestion
+from fieldzoo.runtime.labels import spelling_key
 
 # Genera between which checklists have moved species, each under its old name.
 SPLIT_GENERA = """

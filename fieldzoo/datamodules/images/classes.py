@@ -15,7 +15,6 @@ from fieldzoo.datamodules.images.augmentation import relit, warped
 from fieldzoo.datamodules.images.background import synthetic_background
 from fieldzoo.datamodules.images.datamodule import ImageDataModule
 from fieldzoo.datamodules.images.pictures import Picture, boxed_picture
-from fieldzoo.datamodules.labels import clean_label, labels_in
 from fieldzoo.datamodules.manifests import (
     head_of,
     leave_out_unlisted,
@@ -27,6 +26,7 @@ from fieldzoo.datamodules.manifests import (
 from fieldzoo.runtime.errors import FieldzooError
 from fieldzoo.runtime.images.decoding import as_input
 from fieldzoo.runtime.inventory import IMAGE_SUFFIXES, IMAGES, VIDEO_SUFFIXES, Inventory
+from fieldzoo.runtime.labels import clean_label, labels_in
 from fieldzoo.runtime.tables.csv_files import find_header, read_table
 
 SYNTHETIC = 0.08  # the fraction of the examples that are generated, and must score nothing

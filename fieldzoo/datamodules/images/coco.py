@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from fieldzoo.datamodules.images.pictures import Box, Corners, Picture, enclosing, is_true, part_of, turned
-from fieldzoo.datamodules.labels import clean_label, is_background
 from fieldzoo.datamodules.matching import Finder
 from fieldzoo.runtime.errors import FieldzooError
+from fieldzoo.runtime.labels import clean_label, is_background
 from fieldzoo.runtime.tables.csv_files import read_text
 
 

@@ -6,9 +6,9 @@ from xml.etree import ElementTree
 
 from fieldzoo.datamodules.images.pictures import Box, Picture, is_true, part_of, turned
 from fieldzoo.datamodules.items import PARTS
-from fieldzoo.datamodules.labels import clean_label
 from fieldzoo.datamodules.matching import Finder
 from fieldzoo.runtime.errors import FieldzooError
+from fieldzoo.runtime.labels import clean_label
 from fieldzoo.runtime.tables.csv_files import parse_number, read_text
 
 

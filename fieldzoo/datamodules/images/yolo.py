@@ -8,10 +8,10 @@ import yaml
 
 from fieldzoo.datamodules.images.pictures import Box, Picture, enclosing, part_of
 from fieldzoo.datamodules.items import PARTS
-from fieldzoo.datamodules.labels import clean_label
 from fieldzoo.datamodules.matching import Finder
 from fieldzoo.runtime.errors import FieldzooError, truncated_list
 from fieldzoo.runtime.inventory import Inventory
+from fieldzoo.runtime.labels import clean_label
 from fieldzoo.runtime.tables.csv_files import parse_number, read_text
 
 MAX_NORMALISED = 1.5  # beyond this, a coordinate is no rounding error

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from fieldzoo.datamodules.labels import is_background
 from fieldzoo.datamodules.sound.loudness import cached_loud_spans
 from fieldzoo.datamodules.sound.recording import Recording
+from fieldzoo.runtime.labels import is_background
 from fieldzoo.runtime.metadata import ModelInfo
 from fieldzoo.runtime.sound.segments import Chunk, padded
 

@@ -20,9 +20,11 @@ from fieldzoo.datamodules.sound.decoded import SoundCache
 from fieldzoo.datamodules.sound.pictures import spectrogram_picture
 from fieldzoo.datamodules.sound.recording import Recording
 from fieldzoo.datamodules.sound.recordings import RecordingReader
+from fieldzoo.datamodules.splits import joined_sets
 from fieldzoo.runtime.errors import FieldzooError, truncated_list
 from fieldzoo.runtime.files import existing
 from fieldzoo.runtime.inventory import SOUND, Inventory
+from fieldzoo.runtime.sound.clip_files import origin_of
 from fieldzoo.runtime.sound.segments import Segment, segment
 
 # The fraction that is silence or plain noise, which must score nothing: beside recorded background, and in place of it.
@@ -46,6 +48,7 @@ class SoundDataModule(DataModule[Recording]):
             checks.refuse_calls_outside_band(self.items, info)
         self._cache = SoundCache(info.sample_rate, settings.channel)
         self._fingerprints: dict[str, Fingerprint] = {}
+        self._cuts: set[tuple[str, str]] = set()  # the digests of each clip and of the recording that it names
         self._decode(self.items)
         for item in self.items:
             item.take_carried_events(info.sample_rate)
@@ -81,11 +84,9 @@ class SoundDataModule(DataModule[Recording]):
             if earlier := self._cache.find(digest):
                 self._fingerprints[digest] = earlier.fingerprint
         digests = sorted(self._fingerprints)
-        families = [
-            frozenset(digests[index] for index in members)
-            for members in find_copies([self._fingerprints[digest] for digest in digests])
-        ]
-        family_of = {digest: family for family in families for digest in family}
+        families = [[digests[index] for index in own] for own in find_copies([self._fingerprints[d] for d in digests])]
+        self._cuts |= {(item.digest, origin[1]) for item in recordings if (origin := origin_of(item.path))}
+        family_of = {digest: family for family in joined_sets([*families, *self._cuts]) for digest in family}
         for recording in recordings:
             recording.copies = family_of.get(recording.digest, ())
             recording.original = min(recording.copies, default="")

@@ -6,13 +6,13 @@ from pathlib import Path
 
 from fieldzoo.configs.sound import SoundData
 from fieldzoo.datamodules.columns import Note, apply_columns
-from fieldzoo.datamodules.labels import is_background
 from fieldzoo.datamodules.manifests import path_beside
 from fieldzoo.datamodules.matching import Finder
 from fieldzoo.datamodules.sound.audacity import read_audacity
 from fieldzoo.datamodules.sound.recording import Event, Recording
 from fieldzoo.datamodules.sound.timed_tables import RAVEN_START, read_timed_table
 from fieldzoo.runtime.errors import FieldzooError, truncated_list
+from fieldzoo.runtime.labels import is_background
 
 
 @dataclass(frozen=True)

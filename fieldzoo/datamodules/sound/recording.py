@@ -4,9 +4,9 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from fieldzoo.datamodules.items import Item
-from fieldzoo.datamodules.labels import clean_label
 from fieldzoo.runtime.errors import FieldzooError
 from fieldzoo.runtime.gaps import Gap
+from fieldzoo.runtime.labels import clean_label
 
 
 class Event(NamedTuple):

@@ -6,7 +6,6 @@ from fieldzoo.configs.sound import SoundData
 from fieldzoo.datamodules.columns import Note
 from fieldzoo.datamodules.folders import parts_and_folders
 from fieldzoo.datamodules.items import group_by_path
-from fieldzoo.datamodules.labels import clean_label, is_background, labels_in
 from fieldzoo.datamodules.manifests import (
     head_of,
     leave_out_unlisted,
@@ -21,6 +20,7 @@ from fieldzoo.datamodules.sound.recording import Recording
 from fieldzoo.datamodules.sound.timed_tables import timed_header
 from fieldzoo.runtime.errors import FieldzooError, truncated_list
 from fieldzoo.runtime.inventory import AUDIO_SUFFIXES, SOUND, Inventory
+from fieldzoo.runtime.labels import clean_label, is_background, labels_in
 from fieldzoo.runtime.sound.records import SoundRecord
 from fieldzoo.runtime.tables.csv_files import find_header
 

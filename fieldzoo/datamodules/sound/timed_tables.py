@@ -10,9 +10,9 @@ import numpy as np
 
 from fieldzoo.configs.sound import SoundData
 from fieldzoo.datamodules.columns import refuse_denied_labels
-from fieldzoo.datamodules.labels import clean_label
 from fieldzoo.datamodules.sound.recording import Event, checked_event
 from fieldzoo.runtime.errors import FieldzooError, truncated_list
+from fieldzoo.runtime.labels import clean_label
 from fieldzoo.runtime.tables.csv_files import DECIMAL, Table, column_key, find_header, read_table
 
 RAVEN_START = "Begin Time (s)"

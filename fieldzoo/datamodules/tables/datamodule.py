@@ -13,10 +13,11 @@ from fieldzoo.configs.tables import TableData
 from fieldzoo.datamodules.base import DataModule
 from fieldzoo.datamodules.batches import Batch, Example
 from fieldzoo.datamodules.columns import apply_columns, drop_unlabelled
-from fieldzoo.datamodules.items import DIGEST_LENGTH, Item
-from fieldzoo.datamodules.labels import clean_label
+from fieldzoo.datamodules.items import Item
 from fieldzoo.runtime.errors import FieldzooError, truncated_list
+from fieldzoo.runtime.files import DIGEST_LENGTH
 from fieldzoo.runtime.inventory import Inventory
+from fieldzoo.runtime.labels import clean_label
 from fieldzoo.runtime.tables.csv_files import Table, column_key, read_table
 
 

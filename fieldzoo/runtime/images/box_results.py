@@ -10,7 +10,7 @@ from PIL import Image, ImageDraw, ImageFont
 from fieldzoo.runtime.errors import FieldzooError
 from fieldzoo.runtime.files import atomic, mirrored
 from fieldzoo.runtime.images.analysis import FrameResults
-from fieldzoo.runtime.images.boxes import BoxRecord, box_records
+from fieldzoo.runtime.images.boxes import BoxRecord
 from fieldzoo.runtime.images.frames import existing_pictures, picture_path, read_frames
 from fieldzoo.runtime.inventory import is_video
 from fieldzoo.runtime.journal import Journal
@@ -29,6 +29,10 @@ def draw_boxes(image: Image.Image, boxes: Iterable[tuple[Sequence[float], str]],
 
 
 class BoxResults(FrameResults):
+    @property
+    def _names(self) -> list[str]:
+        return list(dict.fromkeys(self.analysis.names.values()))
+
     def writers(self) -> Writers:
         counts: Writers = {self.beside("counts"): self._write_counts, self.beside("intervals"): self._write_intervals}
         return counts | super().writers()
@@ -47,17 +51,16 @@ class BoxResults(FrameResults):
 
     def _frames(self, file: Path) -> Iterator[tuple[int, float, list[BoxRecord]]]:
         for block in self.journal.blocks(file):
-            number, time_s = int(block[0, 0]), float(block[0, 1])
-            yield number, time_s, box_records(str(file), number, time_s, block[1:], self.info.labels)
+            yield int(block[0, 0]), float(block[0, 1]), list(self.analysis.records(str(file), [block]))
 
     def _counts(self, file: Path) -> Iterator[tuple[int, float, list[int]]]:
         """The count of all animals, then that of each class."""
         for number, time_s, records in self._frames(file):
             counts = Counter(record.label for record in records)
-            yield number, time_s, [len(records), *(counts[label] for label in self.info.labels)]
+            yield number, time_s, [len(records), *(counts[label] for label in self._names)]
 
     def _write_counts(self, path: Path) -> None:
-        header = ["file", "frame", "time_s", "visible_count", *(f"count_{label}" for label in self.info.labels)]
+        header = ["file", "frame", "time_s", "visible_count", *(f"count_{label}" for label in self._names)]
         rows = (
             [str(file), number, time, *counts] for file in self.files for number, time, counts in self._counts(file)
         )
@@ -74,7 +77,7 @@ class BoxResults(FrameResults):
                     yield [str(file), *span, len(counts), *map(max, zip(*counts, strict=True))]
 
         header = ["file", "start_s", "end_s", "frames", "max_visible_count"]
-        write_csv(path, header + [f"max_count_{label}" for label in self.info.labels], rows())
+        write_csv(path, header + [f"max_count_{label}" for label in self._names], rows())
 
     def _write_pictures(self, file: Path, stem: Path) -> None:
         is_numbered = is_video(file)

@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fieldzoo.runtime.decisions import passing
 from fieldzoo.runtime.images.analysis import FrameAnalysis
 from fieldzoo.runtime.images.decoding import Frame
 
@@ -27,7 +26,7 @@ class ImageClassAnalysis(FrameAnalysis):
 
     def records(self, name: str, blocks: Iterable[np.ndarray]) -> Iterator[ImageRecord]:
         for block in blocks:
-            for _, label, score in passing(block[:, 2:], self.info, self.settings.threshold):
+            for _, label, score in self.passing(block[:, 2:]):
                 yield ImageRecord(name, int(block[0, 0]), label, score, float(block[0, 1]))
 
     def caveats(self) -> list[str]:

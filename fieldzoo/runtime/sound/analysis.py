@@ -10,7 +10,7 @@ import numpy as np
 from fieldzoo.runtime.analysis import Analysis, Map, Summary, accounted, batched
 from fieldzoo.runtime.errors import FieldzooError, check_range
 from fieldzoo.runtime.inventory import SOUND
-from fieldzoo.runtime.sound.records import SoundRecord, sound_records
+from fieldzoo.runtime.sound.records import SoundRecord, clock_time, merged, recording_start
 from fieldzoo.runtime.sound.segments import Chunk, Segment, is_flat, segment
 
 if TYPE_CHECKING:
@@ -24,7 +24,8 @@ FOR_LIVE_SOUND = ("raw_rate", "min_duration_s", "cooldown_s", "patience_s")
 class SoundAnalysis(Analysis):
     kind = SOUND
     columns = SoundRecord._fields
-    own_settings = ("overlap_s", "channel", *FOR_FILES, *FOR_LIVE_SOUND)
+    formats = ("csv", "raven", "audacity")
+    own_settings = ("overlap_s", "channel", "merge", *FOR_LIVE_SOUND)
 
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
@@ -76,7 +77,16 @@ class SoundAnalysis(Analysis):
         return spread(self.score, batched(segment(counted(self.chunks(source)), self.info, self.hop)))
 
     def records(self, name: str, blocks: Iterable[np.ndarray]) -> Iterable[SoundRecord]:
-        return sound_records(name, blocks, self.info, self.settings.threshold, self.settings.merge)
+        began = recording_start(name)
+
+        def records() -> Iterator[SoundRecord]:
+            for block in blocks:
+                times = (block[:, :2] / self.info.sample_rate).round(6).tolist()
+                for row, label, score in self.passing(block[:, 2:]):
+                    start, end = times[row]
+                    yield SoundRecord(name, start, end, label, score, clock_time(began, start))
+
+        return merged(records()) if self.settings.merge else records()
 
     def results_class(self) -> type["Results"]:
         from fieldzoo.runtime.sound.results import SoundResults

@@ -23,11 +23,10 @@ OPPOSITE_PHASE = -0.5  # the correlation at which the mean of two channels keeps
 class AudioStream:
     """Iterate to get chunks at `rate`. Then `gaps` has the stretches that could not be decoded.
 
-    Channels are averaged unless `channel` (from 1) picks one.
+    With no `rate`, it is the file's own. Channels are averaged unless `channel` (from 1) picks one.
     """
 
-    def __init__(self, source: Path | str, rate: int, channel: int | None = None, **open_arguments: Any) -> None:
-        self.rate, self.channel = rate, channel
+    def __init__(self, source: Path | str, rate: int | None, channel: int | None = None, **open_arguments: Any) -> None:
         path = source if isinstance(source, Path) else None
         try:
             wav = read_wav_header(path) if path else None
@@ -40,6 +39,7 @@ class AudioStream:
         if not streams or streams[0].cctx is None:
             raise FieldzooError("the file holds no sound in a known encoding")
         self.source_rate = streams[0].cctx.rate
+        self.rate, self.channel = rate or self.source_rate, channel
         _check_limits(self.source_rate, streams[0].cctx.channels, channel)
         self._timeline = Timeline(self._container, path, wav)
         self.gaps = self._timeline.gaps

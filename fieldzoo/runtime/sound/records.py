@@ -6,11 +6,6 @@ from datetime import datetime, timedelta
 from pathlib import PurePath
 from typing import NamedTuple
 
-import numpy as np
-
-from fieldzoo.runtime.decisions import passing
-from fieldzoo.runtime.metadata import ModelInfo
-
 DATE_AND_TIME = r"(?<!\d)((?:19|20)\d\d)[-_.]?(\d\d)[-_.]?(\d\d)\D{0,16}(\d\d)\D?(\d\d)\D?(\d\d)(?!\d)"
 # Seconds since 1970 in UTC, in hexadecimal, from 2016 to 2038. A name of digits alone needs the suffix in capitals.
 AUDIOMOTH_SECONDS = r"(?=5[7-9A-F]|[67])([0-9A-F]{8}\.WAV|(?=\d*[A-F])[0-9A-F]{8}\.\w+)"
@@ -40,22 +35,6 @@ def recording_start(file: str) -> datetime | None:
 
 def clock_time(began: datetime | None, seconds: float) -> str:
     return (began + timedelta(seconds=seconds)).isoformat(timespec="milliseconds") if began else ""
-
-
-def sound_records(
-    file: str, blocks: Iterable[np.ndarray], info: ModelInfo, threshold: float | None = None, merge: bool = False
-) -> Iterator[SoundRecord]:
-    """Each block is `[segments, 2 + classes]`: first sample, end sample, scores."""
-    began = recording_start(file)
-
-    def records() -> Iterator[SoundRecord]:
-        for block in blocks:
-            times = (block[:, :2] / info.sample_rate).round(6).tolist()
-            for row, label, score in passing(block[:, 2:], info, threshold):
-                start, end = times[row]
-                yield SoundRecord(file, start, end, label, score, clock_time(began, start))
-
-    return merged(records()) if merge else records()
 
 
 def merged(records: Iterable[SoundRecord]) -> Iterator[SoundRecord]:

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fieldzoo.runtime.analysis import Analysis, Map, Summary
-from fieldzoo.runtime.decisions import passing
 from fieldzoo.runtime.errors import FieldzooError, truncated_list
 from fieldzoo.runtime.inventory import TABLES
 from fieldzoo.runtime.tables.csv_files import TOO_LARGE, read_table, unusable_features
@@ -57,7 +56,7 @@ class TableAnalysis(Analysis):
 
     def records(self, name: str, blocks: Iterable[np.ndarray]) -> Iterator[RowRecord]:
         for block in blocks:
-            for row, label, score in passing(block[:, 1:], self.info, self.settings.threshold):
+            for row, label, score in self.passing(block[:, 1:]):
                 yield RowRecord(name, int(block[row, 0]), label, score)
 
     def describe_input(self) -> str:

@@ -187,6 +187,11 @@ def as_text(value: object) -> object:
     return value
 
 
+def from_text(cell: str) -> str:
+    """Undo `as_text`."""
+    return cell[1:] if cell.startswith("'") and as_text(cell[1:]) == cell else cell
+
+
 @contextmanager
 def text_output(path: Path) -> Iterator[TextIO]:
     with atomic(path) as scratch, scratch.open("w", encoding="utf-8", errors="replace", newline="") as file:

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from makers import RAVEN, read_data, recordings, tone, write_sound
 
 from fieldzoo import FieldzooError
-from fieldzoo.datamodules.labels import clean_label, labels_in
+from fieldzoo.runtime.labels import clean_label, labels_in
 
 BIRDNET = f"{RAVEN}Common Name\tSpecies Code\tConfidence\tBegin Path\tFile Offset (s)\n"
 

@@ -1,15 +1,17 @@
 """The one place where the text of a label becomes a class."""
 
+import logging
 import re
 import unicodedata
 from collections.abc import Iterable
 from functools import lru_cache
 from pathlib import Path
 
-from fieldzoo.runtime.errors import FieldzooError
+from fieldzoo.runtime.errors import FieldzooError, suggestion, truncated_list
 from fieldzoo.runtime.files import existing
 from fieldzoo.runtime.tables.csv_files import is_missing, read_text
 
+log = logging.getLogger(__name__)
 BACKGROUND_NAMES = {"noise", "background", "silence", "other", "nocall"}
 INVISIBLE = ("Cf", "Cc")  # Unicode's categories of formatting and control characters
 JOINERS = "\u200c\u200d"  # invisible, but part of the spelling in Persian and in Indic scripts
@@ -70,3 +72,33 @@ def read_classes(classes: list[str] | Path | None) -> list[str]:
     """From a list, or from a file with a name on each line."""
     names = read_text(classes).splitlines() if isinstance(classes, Path) else classes or []
     return list(dict.fromkeys(filter(None, map(clean_label, names))))
+
+
+def chosen_classes(classes: list[str] | str | None, labels: list[str]) -> list[str]:
+    """Those of `labels` that `classes=` asks for: a list, one label, or a file, which may be BirdNET's species list."""
+    if classes is None:
+        return labels
+    is_file = isinstance(classes, str) and (Path(classes).is_file() or Path(classes).suffix in (".txt", ".csv"))
+    given = read_classes(existing(str(classes)) if is_file else [classes] if isinstance(classes, str) else classes)
+    known = {spelling_key(label): label for label in labels}
+    found = {name: known.get(spelling_key(name)) or known.get(spelling_key(name.partition("_")[0])) for name in given}
+    found |= {name: name for name in given if name in labels}
+    if not any(found.values()):
+        hint = suggestion(given[0], labels) if given else ""
+        raise FieldzooError(f"classes= names none of {truncated_list(labels, 12)}{hint}")
+    if unknown := [name for name in given if not found[name]]:
+        log.warning(f"{len(unknown)} of classes= cannot be reported, being unknown here: {truncated_list(unknown)}.")
+    return [label for label in labels if label in found.values()]
+
+
+def common_names(path: str | None, labels: list[str]) -> dict[str, str]:
+    """From lines such as `Parus major_Great Tit`. A label that has no line stays as it is."""
+    if path is None:
+        return {label: label for label in labels}
+    pairs = (line.rpartition("_")[::2] for line in read_classes(existing(path)))
+    listed = {spelling_key(label): name.strip() for label, name in pairs if name.strip()}
+    if len(lacking := [label for label in labels if spelling_key(label) not in listed]) == len(labels):
+        raise FieldzooError(f"{path} names none of the classes: it needs lines such as '{labels[0]}_Common name'")
+    if lacking:
+        log.warning(f"{path} has no common name for {truncated_list(lacking)}.")
+    return {label: listed.get(spelling_key(label), label) for label in labels}
