@@ -10,7 +10,7 @@ import fieldzoo
 
 # Each entry's data set, and the folder in it that is the large input.
 ENTRIES = {
-    "birds-small": ("birds/train", "birds/train"),
+    "birds-small": ("birds/test", "birds/train"),
     "esc10-mobilenetv2": ("esc10", "esc10/audio"),
     "knocks-mlp": ("knocks", "knocks"),
     "music-mlp": ("music", "music"),
@@ -34,7 +34,7 @@ def main() -> None:
         record["evaluate"] = timed("evaluate", f"checkpoint={entry}", f"data.root={options.data / labelled}")[0]
         record["load()"] = seconds_of(partial(fieldzoo.load, entry))
         module, predictor = fieldzoo.load(entry), fieldzoo.load(export)
-        files = predictor.sources(options.data / large)
+        files = predictor.analysis().sources(options.data / large)
         record["files"] = len(files)
         for size, path in {"1": files[0][1], "all": options.data / large}.items():
             arguments = [f"checkpoint={export}", f"input={path}", f"output={work}/out.csv", "overwrite=true"]

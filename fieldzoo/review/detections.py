@@ -1,5 +1,6 @@
 """Read back the tables that `predict` wrote for sound."""
 
+import logging
 import math
 import re
 from collections import Counter
@@ -13,6 +14,8 @@ from fieldzoo.runtime.labels import chosen_classes, clean_label, is_background
 from fieldzoo.runtime.results import beside
 from fieldzoo.runtime.sound.records import SoundRecord
 from fieldzoo.runtime.tables.csv_files import Table, from_text, read_table
+
+log = logging.getLogger(__name__)
 
 
 class Coverage(NamedTuple):
@@ -41,6 +44,8 @@ def read_detections(settings: DetectionsCommand) -> tuple[list[SoundRecord], lis
         files, labels = (list(map(from_text, table.texts(column))) for column in ("file", "label"))
         starts, ends, scores = (_numbers(table, column) for column in ("start_s", "end_s", "score"))
         records += map(SoundRecord, files, starts, ends, map(clean_label, labels), scores)
+    if unlabelled := sum(not record.label for record in records):
+        log.warning(f"{unlabelled} rows have no label, and are left out.")
     labels = sorted(label for label in {record.label for record in records} if label and not is_background(label))
     kept = set(labels := labels and chosen_classes(settings.classes, labels))
     return [record for record in records if record.label in kept and record.score >= settings.threshold], labels

@@ -24,6 +24,7 @@ from fieldzoo.datamodules.manifests import (
     refuse_other_labels,
 )
 from fieldzoo.runtime.errors import FieldzooError
+from fieldzoo.runtime.images.classes import ImageRecord
 from fieldzoo.runtime.images.decoding import as_input
 from fieldzoo.runtime.inventory import IMAGE_SUFFIXES, IMAGES, VIDEO_SUFFIXES, Inventory
 from fieldzoo.runtime.labels import clean_label, labels_in
@@ -44,7 +45,7 @@ class ImageClassDataModule(ImageDataModule):
         root, paths = inventory.root, inventory.take(IMAGES)
         inventory.leave_out(inventory.with_suffix(VIDEO_SUFFIXES), "video: `fieldzoo frames` samples it")
         heads = {path: head_of(path) for path in inventory.with_suffix({".csv", ".tsv", ".txt"})}
-        for path in [path for path, head in heads.items() if find_header(head, ["file", "frame", "label", "score"])]:
+        for path in [path for path, head in heads.items() if find_header(head, ImageRecord._fields[:4])]:
             inventory.leave_out([path], "fieldzoo's own results")
             del heads[path]
         columns = manifest_columns(self.settings)
