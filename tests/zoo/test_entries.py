@@ -15,7 +15,16 @@ from fieldzoo.cli.list import card_of
 from fieldzoo.runtime.entries import ENTRIES
 
 ROOT = Path(__file__).parents[2]
-NAMES = ["beans-b0", "birds-small", "birds-tiny", "esc10-mobilenetv2", "knocks-mlp", "music-mlp", "pigs-yolov3"]
+NAMES = [
+    "beans-b0",
+    "birds-europe",
+    "birds-small",
+    "birds-tiny",
+    "esc10-mobilenetv2",
+    "knocks-mlp",
+    "music-mlp",
+    "pigs-yolov3",
+]
 
 
 def test_the_zoo_is_listed_and_small(cli):
@@ -24,6 +33,7 @@ def test_the_zoo_is_listed_and_small(cli):
     assert "terms" in cli("list", "pigs-yolov3").out
     assert sum(path.stat().st_size for path in ENTRIES.iterdir()) < 15e6
     assert (ENTRIES / "birds-tiny.int8.tflite").stat().st_size <= 1e6
+    assert (ENTRIES / "birds-europe.int8.tflite").stat().st_size <= 2e6
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -43,7 +53,7 @@ def test_published_sizes_are_true(name):
 
 
 @pytest.mark.parametrize(
-    "name", ["birds-small", "birds-tiny", ENTRIES / "birds-tiny.int8.tflite"], ids=["small", "tiny", "int8"]
+    "name", ["birds-small", "birds-tiny", "birds-europe", *sorted(ENTRIES.glob("*.tflite"))], ids=lambda x: Path(x).name
 )
 @pytest.mark.parametrize("level", [0, 2e-5, 0.01, 0.3])
 def test_the_bird_entries_hear_nothing_in_silence_or_noise(name, level):
