@@ -56,7 +56,7 @@ def _is_plain(layer: Any) -> bool:
 def _readers(outputs: Any) -> dict[Any, list[Any]]:
     """For each node of autograd's graph, those that read it. None stands for the caller."""
     readers: dict[Any, list[Any]] = defaultdict(list)
-    waiting = [(None, tensor.grad_fn) for tensor in tensors_in(outputs)]
+    waiting: list[Any] = [(None, tensor.grad_fn) for tensor in tensors_in(outputs)]
     while waiting:
         reader, node = waiting.pop()
         if node is not None:
