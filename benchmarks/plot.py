@@ -14,9 +14,9 @@ if __name__ == "__main__":
     for axes, (key, title) in zip(panels, PANELS.items(), strict=True):
         for number, (name, record) in enumerate(records.items()):
             if key in record:
-                marker = "*" if name.startswith("BirdNET") else "o" if name.startswith("birds-") else "s"
+                marker = "*" if name.startswith("BirdNET,") else "o" if name.startswith("birds-") else "s"
                 axes.scatter(record["ms_per_s"], record[key], 70, f"C{number}", marker=marker, label=name)
-        axes.set(title=title, xscale="log", xlabel="milliseconds for a second of sound, one thread", ylim=(0.6, 1))
+        axes.set(title=title, xscale="log", xlabel="milliseconds for a second of sound, one thread", ylim=(0.55, 1))
         axes.set_xticks(ticks := [0.25, 0.5, 1, 2, 4, 8, 16], map(str, ticks))
         axes.minorticks_off()
         axes.grid(alpha=0.25)
