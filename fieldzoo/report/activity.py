@@ -36,6 +36,7 @@ def _describe(site: Site, labels: list[str]) -> dict[str, Any]:
     return {
         "hours": sum(site.seconds.values()) / 3600,
         "days": days,
+        "recorded_days": int(seconds.any(axis=0).sum()),
         "heard": figures,
         "calendars": {label: _calendar(site, label, seconds, columns) for label in heard if figures[label]["days"]},
         "unheard": [label for label in labels if not totals[label]],

@@ -50,6 +50,7 @@ def test_each_day_has_its_hours_and_counts(summary, tmp_path):
     ]
     page = (tmp_path / "days.html").read_text(encoding="utf-8")
     assert "=wren &lt;script&gt;" in page and "<script>" not in page and page.count("<image ") == 2
+    assert "2 in all, on 2 of 5 recorded days" in page
 
 
 def test_settings_choose_the_detections_the_clock_and_the_site(summary):
