@@ -69,7 +69,8 @@ def _for_microcontrollers(settings: ExportCommand, source: Path, output: Path) -
 
     with tempfile.TemporaryDirectory() as folder:
         said = _plain(settings, source, draft := Path(folder, output.name), "tflite")
-        needs, content, info = check(draft), draft.read_bytes(), Export(draft).info
+        content, exported = draft.read_bytes(), Export(draft)
+    needs, info = check(content, exported), exported.info
     write_whole(header := output.with_suffix(".h"), c_header(output.stem, content, info, needs), settings.overwrite)
     write_whole(output, content, settings.overwrite)
     return [

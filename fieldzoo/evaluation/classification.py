@@ -155,12 +155,9 @@ class ClassOutcome(Outcome):
                 curves[label] = list(zip(recall.tolist(), precision.tolist(), strict=True))[:: len(recall) // 200 + 1]
         return curves
 
-    def _show(self, unit: int) -> tuple[str, Any]:
-        """Where a unit comes from, and its picture."""
+    def _show(self, unit: int) -> tuple[str, Any, Sound | None]:
+        """Where a unit comes from, its picture, and any sound."""
         raise NotImplementedError
-
-    def _sound(self, unit: int) -> Sound | None:
-        return None
 
     def mistakes(self, thresholds: list[float], count: int) -> list[Mistake]:
         predicted, labels = self._predicted(thresholds), np.array(self.info.labels)
@@ -168,9 +165,9 @@ class ClassOutcome(Outcome):
         found = []
         for unit in np.argsort(-badness, kind="stable")[: min(count, np.count_nonzero(badness))]:
             said = [f"{labels[index]} ({self.scores[unit, index]:.2f})" for index in np.flatnonzero(predicted[unit])]
-            source, picture = self._show(unit)
+            source, picture, sound = self._show(unit)
             truth = ", ".join(labels[self.truth[unit]]) or "nothing"
-            found.append(Mistake(source, truth, ", ".join(said) or "nothing", picture, self._sound(unit)))
+            found.append(Mistake(source, truth, ", ".join(said) or "nothing", picture, sound))
         return found
 
 
@@ -189,5 +186,5 @@ class ExampleOutcome(ClassOutcome):
         super().__init__(model.info, items, found, np.concatenate(truth))
         self._data = data
 
-    def _show(self, unit: int) -> tuple[str, Any]:
-        return self.owners[unit].name, self._data.picture(self.owners[unit])
+    def _show(self, unit: int) -> tuple[str, Any, None]:
+        return self.owners[unit].name, self._data.picture(self.owners[unit]), None

@@ -113,11 +113,8 @@ class SoundOutcome(ClassOutcome):
         first = int(max(start, min(centre - length / 2, end - length)))
         return clip, first, min(end, first + length)
 
-    def _show(self, unit: int) -> tuple[str, Any]:
-        clip, start, end = self._excerpt(unit)
-        return clip.recording.path.name, spectrogram_picture(clip, start, end, self.info.sample_rate)
-
-    def _sound(self, unit: int) -> Sound:
+    def _show(self, unit: int) -> tuple[str, Any, Sound]:
         (clip, start, end), rate = self._excerpt(unit), self.info.sample_rate
         samples = clip.read(start, end - start)
-        return Sound(as_wav(0.7 * samples / max(np.abs(samples).max(), 1e-4), rate), start / rate, end / rate, rate)
+        sound = Sound(as_wav(0.7 * samples / max(np.abs(samples).max(), 1e-4), rate), start / rate, end / rate, rate)
+        return clip.recording.path.name, spectrogram_picture(clip, start, end, rate), sound

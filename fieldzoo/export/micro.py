@@ -3,7 +3,6 @@
 import re
 import textwrap
 from bisect import bisect_left
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -34,9 +33,8 @@ def _interpreter(content: bytes, arena_bytes: int) -> Any:
         return None
 
 
-def check(path: Path) -> Needs:
+def check(content: bytes, exported: Export) -> Needs:
     """Find the smallest arena, and in it compare the scores with LiteRT's."""
-    content, exported = path.read_bytes(), Export(path)
     model: Any = flatbuffer_utils.read_model_from_bytearray(bytearray(content))
     operators = sorted({flatbuffer_utils.opcode_to_name(model, op.opcodeIndex) for op in model.subgraphs[0].operators})
     if not _interpreter(content, ARENAS[-1]):

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from fieldzoo.configs.commands import DetectionsCommand
 from fieldzoo.runtime.errors import FieldzooError
 from fieldzoo.runtime.files import existing
+from fieldzoo.runtime.gaps import closed_gaps
 from fieldzoo.runtime.labels import chosen_classes, clean_label, is_background
 from fieldzoo.runtime.results import beside
 from fieldzoo.runtime.sound.records import SoundRecord
@@ -52,12 +53,10 @@ def read_detections(settings: DetectionsCommand) -> tuple[list[SoundRecord], lis
 
 
 def _spans(analysed: float, gaps: str) -> list[tuple[float, float]]:
-    spans, start = [], 0.0
-    for first, last in re.findall(r"(\d+\.\d+)-(\d+\.\d+)", gaps):
-        if (length := float(first) - start) < analysed:
-            spans.append((start, float(first)))
-            start, analysed = float(last), analysed - length
-    return [*spans, (start, start + analysed)]
+    listed = [(float(start), float(end)) for start, end in re.findall(r"(\d+\.\d+)-(\d+\.\d+)", gaps)]
+    holes = closed_gaps(listed, analysed)
+    last = analysed + sum(end - start for start, end in holes)
+    return list(zip([0.0, *(end for _, end in holes)], [*(start for start, _ in holes), last], strict=True))
 
 
 def read_coverage(settings: DetectionsCommand) -> dict[str, Coverage]:

@@ -5,6 +5,7 @@ from functools import partial
 from pathlib import Path
 
 from fieldzoo.runtime.files import check_suffix, mirrored
+from fieldzoo.runtime.gaps import closed_gaps
 from fieldzoo.runtime.results import Results, Writers
 from fieldzoo.runtime.sound.records import clock_time, recording_start
 from fieldzoo.runtime.tables.csv_files import as_text, text_output
@@ -41,14 +42,8 @@ class SoundResults(Results):
     def _seconds(self, file: Path, kind: str = "analysed") -> float:
         return round(self.summary(file)[kind] / self.info.sample_rate, 6)
 
-    def _closed_gaps(self, file: Path) -> list[list[float]]:
-        """Those after which the sound goes on."""
-        gaps, reached = [], self._seconds(file)
-        for start, end in self.summary(file)["gaps"]:
-            if end is not None and start < reached - 0.01:
-                gaps.append([start, end])
-                reached += end - start
-        return gaps
+    def _closed_gaps(self, file: Path) -> list[tuple[float, float]]:
+        return closed_gaps(self.summary(file)["gaps"], self._seconds(file))
 
     def _write_raven(self, path: Path) -> None:
         with text_output(path) as table:
