@@ -15,6 +15,12 @@ from fieldzoo.settings.composing import compose
 from fieldzoo.workflows.building import describe_input
 
 COMMAND = str(Path(sys.executable).with_name("fieldzoo"))
+RAY = [
+    "hydra/launcher=ray",
+    "+hydra.launcher.ray.init.include_dashboard=false",
+    "+hydra.launcher.ray.init._node_ip_address=127.0.0.1",
+]
+RAY_ENVIRONMENT = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
 RATE = 16_000
 PITCHES = {"Grünfink 鸟": 1000, "=high <script>": 3000}
 RAVEN = "Selection\tView\tChannel\tBegin Time (s)\tEnd Time (s)\tLow Freq (Hz)\tHigh Freq (Hz)\t"

@@ -50,7 +50,7 @@ def _job(command: str, arguments: list[str], own: OwnConfigs, _: Any) -> None:
     sys.argv[1:] = [command, *arguments]  # DDP starts its other ranks with this very command line
     state = HydraConfig.get()
     settings = compose_prepared(command, list(state.overrides.task), own).checked()
-    if state.mode == RunMode.MULTIRUN and settings.output:
+    if state.mode == RunMode.MULTIRUN and settings.output and getattr(settings, "part", None) is None:
         output, number = Path(settings.output), state.job.num
         output = output / str(number) if command in WRITE_FOLDERS else output.with_stem(f"{output.stem}-{number}")
         settings = replace(settings, output=str(output))
@@ -82,6 +82,9 @@ def launch(command: str, arguments: list[str], summary: str) -> None:
     for_hydra_itself = [word for word in rest if word.startswith("-")]
     if for_hydra_itself:  # they may have values
         for_hydra_itself = [word for word in rest if word.startswith("-") or "=" not in word]
+    named = {word.partition("=")[0].lstrip("+") for word in rest}
+    if is_split := command == "predict" and "parts" in named and "part" not in named:
+        flags.multirun = False  # the parts are its sweep
     overrides = [for_hydra(word, flags.multirun) for word in rest if word not in for_hydra_itself]
     for_hydra_itself += ["--multirun"] * flags.multirun + ["--cfg", flags.cfg] * (flags.cfg in ("hydra", "all"))
     if flags.multirun and (flags.help or flags.cfg):
@@ -96,4 +99,7 @@ def launch(command: str, arguments: list[str], summary: str) -> None:
         composition.refuse_unused()
         print(composition.as_yaml(), end="")
     else:
-        _run(command, composition.checked())
+        settings = composition.checked()
+        if is_split and settings.parts:
+            _under_hydra(command, arguments, ["--multirun"], [*overrides, f"++part=range({settings.parts})"], own)
+        _run(command, settings)

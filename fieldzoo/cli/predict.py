@@ -51,17 +51,31 @@ def _listen(analysis: Analysis, settings: Predict) -> None:
                 stream.flush()
 
 
+def _journal_of(output: Path, part: int | None = None) -> Path:
+    number = "" if part is None else f".{part}"
+    return output.absolute().with_name(f"{output.absolute().name}{number}.partial")
+
+
 def _analyse(analysis: Analysis, checkpoint: Path, output: Path, threads: int) -> None:
     settings, overwrite = analysis.settings, analysis.settings.overwrite
     files, account = analysis.take_files(str(settings.input))
     results = analysis.results_class()(analysis, account.root, files, account.problems, output)
-    journal_path = output.absolute().with_name(f"{output.absolute().name}.partial")
+    journal_path = _journal_of(output)
     if not journal_path.exists():
         results.check_writable(overwrite, checkpoint, None)
     decisive = {name: getattr(settings, name) for name in DECISIVE}
     decisive |= {"model": hashlib.sha256(checkpoint.read_bytes()).hexdigest(), "release": fieldzoo.__version__}
+    if settings.part is not None:
+        own = files[settings.part :: settings.parts]
+        with closing(Journal(_journal_of(output, settings.part), decisive, own, overwrite)) as journal:
+            Survey(analysis).run(own, journal, threads)
+        return
     with closing(Journal(journal_path, decisive, files, overwrite)) as journal:
         results.check_writable(overwrite, checkpoint, journal)
+        for path in filter(Path.exists, (_journal_of(output, part) for part in range(settings.parts or 0))):
+            with closing(Journal(path, decisive, files, overwrite)) as other:
+                journal.absorb(other)
+            path.unlink()
         Survey(analysis).run(files, journal, threads)
         results.check_writable(overwrite, checkpoint, journal)  # hours may have passed
         results.write(journal)

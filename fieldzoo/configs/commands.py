@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple
 from fieldzoo.configs.compression import Budget, Compression, Limits
 from fieldzoo.configs.data import Data
 from fieldzoo.configs.model import Model
-from fieldzoo.configs.schema import Reasons, Section, changed_default, setting
+from fieldzoo.configs.schema import InvalidValue, Reasons, Section, changed_default, setting
 from fieldzoo.configs.teacher import Teacher
 from fieldzoo.configs.training import Optimizer, Search, Trainer
 from fieldzoo.tasks import TASKS
@@ -126,6 +126,8 @@ class Predict(ModelCommand):
     names: str | None = setting(None, "A file with lines such as `Parus major_Great Tit`, to report common names.")
     threshold: float | None = setting(None, "In place of the model's own. 0 writes every score.", 0, 1, common=True)
     threads: int | None = setting(None, "Threads to use. By default, one for each core.", 1, 1024)
+    parts: int | None = setting(None, "Split the files into this many jobs for Hydra's launcher.", 1, 10_000)
+    part: int | None = setting(None, "Score only this one of the parts, from 0, and leave it to be merged.", 0)
     overlap_s: float | None = setting(None, "Sound: seconds by which windows overlap. By default, the model's own.", 0)
     merge: bool = setting(False, "Sound: join a label's detections that touch.")
     channel: int | None = setting(None, "Sound: the channel to use, from 1. By default, their average.", 1)
@@ -136,6 +138,14 @@ class Predict(ModelCommand):
     every_s: float | None = setting(None, "Video: seconds between the frames to analyse. By default, all.", 0.001)
     interval_s: float = setting(60, "Detectors: length of the intervals in which animals are counted.", 0.001)
     pictures: str | None = setting(None, "Detectors: a folder for pictures with the boxes drawn.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.part is not None and self.part >= (self.parts or 0):
+            raise InvalidValue(f"part={self.part} counts from 0, so it needs parts={self.part + 1} or more")
+
+    def unused(self) -> Reasons:
+        return {"parts": "live sound cannot be split"} if self.input == "-" else {}
 
 
 @dataclass

@@ -81,6 +81,14 @@ class Journal:
         for (content,) in self._database.execute(query, (self._keys[file],)):
             yield np.load(io.BytesIO(content))
 
+    def absorb(self, other: "Journal") -> None:
+        """Take over each file that the other has finished, and this one has not."""
+        for file in self._keys:
+            if self.summary(file) is None and (summary := other.summary(file)) is not None:
+                for block in other.blocks(file):
+                    self.add(file, block)
+                self.finish(file, summary)
+
     def note_written(self, path: Path) -> None:
         self._run("replace into written values (?)", _key(path.absolute()))
 

@@ -8,7 +8,7 @@ import time
 
 import pytest
 import torch
-from makers import COMMAND, SOUND_TRAINING, metrics_of, rows_of
+from makers import COMMAND, RAY, RAY_ENVIRONMENT, SOUND_TRAINING, metrics_of, rows_of
 from safetensors.torch import load_file
 
 from fieldzoo.training.callbacks import SaveEachEpoch
@@ -105,17 +105,9 @@ def test_two_processes_write_one_model(request, tmp_path, command):
 
 def test_a_sweep_on_a_local_ray_cluster(tones, tmp_path):
     pytest.importorskip("hydra_plugins.hydra_ray_launcher")
-    ray = [
-        "hydra/launcher=ray",
-        "+hydra.launcher.ray.init.include_dashboard=false",
-        "+hydra.launcher.ray.init._node_ip_address=127.0.0.1",
-    ]
     sweep = ["experiment=wheat_impacts", "trainer.max_steps=50", "seed=0,1", f"data.root={tones}", f"output={tmp_path}"]
     subprocess.run(
-        [COMMAND, "train", "--multirun", *ray, *sweep],
-        check=True,
-        timeout=200,
-        env=os.environ | {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"},
+        [COMMAND, "train", "--multirun", *RAY, *sweep], check=True, timeout=200, env=os.environ | RAY_ENVIRONMENT
     )
     assert [row["overrides"] for row in rows_of(tmp_path / "summary.csv")] == ["seed=0", "seed=1"]
     first, second = (metrics_of(tmp_path / job)["history"][-1] for job in "01")
