@@ -32,8 +32,8 @@ class AudioStream:
             wav = read_wav_header(path) if path else None
         except OSError as error:
             raise FieldzooError(f"not readable as sound: {error.strerror}") from error
-        if wav and wav.sound_goes_on:
-            open_arguments["options"] = {"ignore_length": "1"}
+        if wav:  # FFmpeg would search the samples for a disguised codec, which takes longer than scoring a short file
+            open_arguments["options"] = {"max_probe_packets": "1", "ignore_length": str(int(wav.sound_goes_on))}
         self._container = open_container(source, "sound", **open_arguments)
         streams = self._container.streams.audio
         if not streams or streams[0].cctx is None:
