@@ -5,7 +5,6 @@ from collections.abc import Collection, Iterator
 from dataclasses import replace
 from pathlib import Path
 
-import torch
 from torch import nn
 
 from fieldzoo.compression.budget import limits_of
@@ -25,9 +24,7 @@ LATENCY_TOLERANCE = 0.06
 
 def pruner_for(model: ZooModel, settings: Pruning, ignored: Collection[str] = ()) -> Pruner:
     """For one of fieldzoo's own models, which is `thawed`."""
-    with torch.no_grad():
-        example = model.frontend(torch.rand(1, *model.info.input_shape, generator=torch.Generator()))
-    return Pruner(model.network, example, settings, [*ignored, *feeding_the_scale(model.network)])
+    return Pruner(model.network, model.example_features(), settings, [*ignored, *feeding_the_scale(model.network)])
 
 
 def prune_to(

@@ -34,12 +34,13 @@ class Budget(Limits):
 
 @dataclass
 class Pruning(Section):
-    rounds: int = setting(6, "Rounds of measuring importance, cutting and refitting.", 1)
+    rounds: int = setting(6, "Rounds of measuring importance, cutting and refitting. A mild cut takes fewer.", 1)
     importance_samples: int = setting(192, "Examples that each round measures importance on.", 2)
     refit_samples: int = setting(512, "Examples that the layers are refitted on. 0 turns the refit off.", 0)
     true_labels: bool = setting(False, "Measure importance against the true labels, not ones drawn from the model.")
     allocation: Literal["knapsack", "uniform"] = setting("knapsack", "How the budget is shared among the layers.")
     remove_blocks: bool = setting(True, "Allow whole residual blocks and gates to be removed.")
+    resize_input: bool = setting(True, "Allow the first layer to shrink its input, where that loses less than pruning.")
     width_step: int = setting(8, "Convolutions keep multiples of this many channels, as vector units like.", 1)
     activation: Literal["relu", "relu6"] | None = setting(
         None, "Replaces smooth activations such as SiLU, which are slow and lose much in int8."
@@ -53,7 +54,9 @@ class Pruning(Section):
 class LossWeights(Section):
     task: float = setting(1.0, "Weight of the loss against the true labels.", 0)
     output: float = setting(1.0, "Weight of the loss against the teacher's outputs.", 0)
-    inner: float = setting(0.1, "Weight of the loss against the features inside the teacher.", 0)
+    inner: float = setting(
+        2.0, "Weight of the loss on the teacher's inner features. At 1, its gradient is as large as the outputs'.", 0
+    )
 
 
 @dataclass

@@ -18,7 +18,7 @@ RECIPE = ("optimizer", "loss", "compression", "keep_best", "false_alarms_per_hou
 LENGTH = ("max_steps", "max_epochs")
 # What the options of the `compression` group differ in.
 METHOD = {
-    "pruning": ("true_labels", "refit_samples", "remove_blocks", "activation"),
+    "pruning": ("true_labels", "refit_samples", "remove_blocks", "resize_input", "activation"),
     "optimizer": ("freeze_bn_fraction",),
 }
 
@@ -43,7 +43,9 @@ def stored_recipe(info: ModelInfo, has_new_method: bool) -> dict[str, Any]:
     recipe["trainer"] = {name: value for name, value in info.recipe.get("trainer", {}).items() if name in LENGTH}
     for section, names in METHOD.items() if has_new_method else ():
         for name in names:
-            recipe.get("compression", {}).get(section, {}).pop(name, None)
+            stored = recipe.get("compression", {}).get(section, {})
+            if not (name == "refit_samples" and stored.get(name)):  # a method only turns the refit off
+                stored.pop(name, None)
     return recipe
 
 

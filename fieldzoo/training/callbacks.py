@@ -23,7 +23,8 @@ class FastKernels(Callback):
 
     def setup(self, trainer: Trainer, module: Any, stage: str) -> None:
         if stage == "fit":
-            self._changes.enter_context(fast_training(module.model.network, trainer.strategy.root_device))
+            example = module.model.example_features() if module.distillation is None else module.distillation.example
+            self._changes.enter_context(fast_training(module.model.network, example, trainer.strategy.root_device))
 
     def teardown(self, trainer: Trainer, module: Any, stage: str) -> None:
         self._changes.close()

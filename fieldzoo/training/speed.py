@@ -1,9 +1,10 @@
 """What makes training faster on a CPU, without changing its result."""
 
 import ctypes
+import gc
 import platform
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import lru_cache, partial
 from typing import Any
 
@@ -11,6 +12,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from fieldzoo.zoo.model import evaluating
+
+CPU = torch.device("cpu")
 SMALL_MAP = 36  # positions
 
 
@@ -23,6 +27,13 @@ def keep_freed_memory() -> None:
         trim_threshold, mmap_max = -1, -4
         ctypes.CDLL(None).mallopt(trim_threshold, 2**31 - 1)
         ctypes.CDLL(None).mallopt(mmap_max, 0)
+
+
+def release_freed_memory() -> None:
+    """Between stages whose tensors differ in size, the holes that one leaves in the heap are of no use to the next."""
+    gc.collect()
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 def has_bfloat16() -> bool:
@@ -82,8 +93,17 @@ def suits_channels_last(network: nn.Module, device: torch.device) -> bool:
     )
 
 
+def in_fast_layout(network: Any, example: Any, device: torch.device = CPU) -> nn.Module:
+    """Change it to channels-last in place, unless that is unsound or its forward cannot take it, as with `.view`."""
+    if suits_channels_last(network, device) and any(weight.ndim == 4 for weight in network.parameters()):
+        with suppress(RuntimeError), evaluating(network):
+            network.to(memory_format=torch.channels_last)(example[:2].to(next(network.parameters()).device))
+            return network
+    return network.to(memory_format=torch.contiguous_format)
+
+
 @contextmanager
-def fast_training(network: nn.Module, device: torch.device) -> Iterator[None]:
+def fast_training(network: nn.Module, example: Any, device: torch.device) -> Iterator[None]:
     layers = [
         module
         for module in network.modules()
@@ -93,8 +113,7 @@ def fast_training(network: nn.Module, device: torch.device) -> Iterator[None]:
         and (module.bias, module.dilation, module.padding_mode) == (None, (1, 1), "zeros")
         and not isinstance(module.padding, str)
     ]
-    layout = torch.channels_last if suits_channels_last(network, device) else torch.contiguous_format
-    network.to(memory_format=layout)  # type: ignore[call-overload]
+    in_fast_layout(network, example, device)
     for layer in layers:
         layer.forward = partial(_depthwise, layer)  # type: ignore[method-assign,assignment]
     try:

@@ -62,6 +62,12 @@ class ZooModel(nn.Module, Predictor):
     def adapt_to(self, data: Any) -> None:
         """Fit what a new network takes from its datamodule before the training."""
 
+    @torch.no_grad()
+    def example_features(self) -> Tensor:
+        """What the front end makes of one random input. It leaves torch's seed alone."""
+        inputs = torch.rand(1, *self.info.input_shape, generator=torch.Generator())
+        return self.frontend(inputs.to(next(self.network.parameters())))
+
     def _tensor(self, inputs: np.ndarray) -> Tensor:
         return torch.tensor(inputs).to(next(self.network.parameters()))
 

@@ -23,6 +23,24 @@ class Removed(nn.Identity):
     """Stands where a residual block, a gate or an unused layer was."""
 
 
+class ResizingConv2d(nn.Conv2d):
+    """A first layer that shrinks its input by `scale`, so that all later layers work on smaller maps."""
+
+    scale: float
+
+    def forward(self, input: torch.Tensor) -> torch.Tensor:
+        size = [int(input.shape[-2] * self.scale + 0.5), int(input.shape[-1] * self.scale + 0.5)]
+        return self._conv_forward(nn.functional.interpolate(input, size, mode="bilinear"), self.weight, self.bias)
+
+    def extra_repr(self) -> str:
+        return f"{super().extra_repr()}, scale={self.scale:.3g}"
+
+
+def resize_input(layer: Any, scale: float) -> None:
+    """Turn a Conv2d into a `ResizingConv2d`, in place."""
+    layer.__class__, layer.scale = ResizingConv2d, scale
+
+
 def has_heads(module: nn.Module) -> bool:
     """Whether it is attention in timm's form, whose heads can be removed."""
     is_fused = all(isinstance(getattr(module, name, None), nn.Linear) for name in ("qkv", "proj"))
@@ -61,6 +79,7 @@ def describe_shape(network: nn.Module) -> dict[str, Any]:
             if (attributes := _width_attributes(module))
         },
         "removed": [name for name, module in modules.items() if isinstance(module, Removed)],
+        "resized": {name: module.scale for name, module in modules.items() if isinstance(module, ResizingConv2d)},
         "activations": {
             name: key for name, module in modules.items() for key, kind in ACTIVATIONS.items() if type(module) is kind
         },
@@ -75,6 +94,8 @@ def restore(network: nn.Module, shape: dict[str, Any], weights: dict[str, torch.
     for name, key in shape["activations"].items():
         if type(network.get_submodule(name)) is not ACTIVATIONS[key]:
             network.set_submodule(name, ACTIVATIONS[key](), strict=True)
+    for name, scale in shape.get("resized", {}).items():
+        resize_input(network.get_submodule(name), scale)
     for name, widths in shape["widths"].items():
         module = network.get_submodule(name)
         for attribute, width in zip(_width_attributes(module), widths, strict=True):

@@ -1,5 +1,7 @@
 """`compression.compress` on modules that are no plain classifier."""
 
+from dataclasses import replace
+
 import pytest
 import timm
 import torch
@@ -11,7 +13,9 @@ import fieldzoo
 from fieldzoo import FieldzooError, compression
 from fieldzoo.compression import Pruning
 from fieldzoo.compression.adapter import Adapter, Feed
+from fieldzoo.compression.pruning.resolution import possible_scales
 from fieldzoo.export import verified
+from fieldzoo.export.converter import can_convert
 
 QUICK = {"steps": 3, "pruning": Pruning(rounds=2, importance_samples=16, refit_samples=64)}
 
@@ -211,3 +215,71 @@ def test_predict_leaves_a_part_that_is_training_as_it_is():
     before = norm.running_mean.clone()
     model.predict(torch.randn(48_000), 48_000)
     assert norm.training and torch.equal(norm.running_mean, before)
+
+
+class Blurry(nn.Module):
+    """Its channels are all needed, and its pictures have no fine detail."""
+
+    def __init__(self):
+        super().__init__()
+        self.body = nn.Sequential(nn.Conv2d(3, 16, 3, 2), nn.Tanh(), nn.Conv2d(16, 64, 1), nn.Tanh())
+        self.head = nn.Linear(64, 64)
+        for weight in self.parameters():
+            nn.init.normal_(weight, std=0.5)
+
+    def forward(self, images):
+        return self.head(self.body(images).mean((2, 3)))
+
+
+def test_the_input_shrinks_where_that_loses_less_and_the_result_still_takes_the_same(tmp_path):
+    model, images = Blurry(), nn.functional.interpolate(torch.randn(96, 3, 1, 1), (96, 80))
+    result = compression.compress(model, images.split(16), macs=0.4, **QUICK)
+    channels_only = compression.compress(
+        model, images.split(16), macs=0.4, steps=3, pruning=replace(QUICK["pruning"], resize_input=False)
+    )
+    assert result.model.body[0].scale < 1 and type(channels_only.model.body[0]) is type(model.body[0]) is nn.Conv2d
+    assert 0.33 < flops(result.model, images[:1]) / flops(model, images[:1]) <= 0.4
+    assert 1 - result.fidelity["r2"] < (1 - channels_only.fidelity["r2"]) / 2
+    result.save(tmp_path / "a.safetensors")
+    assert torch.equal(compression.load(tmp_path / "a.safetensors", Blurry())(images), result.model(images))
+    assert torch.allclose(torch.jit.script(result.model)(images), result.model(images), atol=1e-5)
+    result.export(tmp_path / "a.onnx")
+    exported = fieldzoo.load(tmp_path / "a.onnx").infer(images[:2].numpy())[0]
+    assert exported == pytest.approx(result.model(images[:2]).detach().numpy(), abs=1e-3)
+
+
+def test_the_input_stays_where_its_detail_counts_or_its_size_is_fixed():
+    stripes = torch.randn(96, 3, 1, 1) * torch.tensor([1.0, -1]).repeat(96, 48)
+    result = compression.compress(Blurry(), stripes.split(16), macs=0.6, **QUICK)
+    assert type(result.model.body[0]) is nn.Conv2d
+    flat = nn.Sequential(nn.Conv2d(3, 8, 3, 4), nn.Flatten(), nn.Linear(8 * 24 * 24, 2))
+    assert possible_scales(flat, stripes) == possible_scales(UNet(), stripes) == []
+    assert possible_scales(Blurry(), stripes) == [side / 96 for side in (64, 72, 80, 88)]
+
+
+@pytest.mark.parametrize("format", ["onnx", "tflite"])
+def test_budgets_for_an_export_hold_in_int8(format, tmp_path, monkeypatch):
+    if not can_convert(format):
+        pytest.skip("there is no converter")
+    monkeypatch.setattr("fieldzoo.compression.probes.PROBES", [(1, 0), (0.5, 0), (0.2, 0)])
+    model = nn.Sequential(nn.Linear(8, 512), nn.ReLU(), nn.Linear(512, 512), nn.ReLU(), nn.Linear(512, 4))
+    budget = {"size_mb": 0.1, "latency_ms": 1000, "format": format, "precision": "int8"}
+    result = compression.compress(model, torch.randn(256, 8).split(32), **budget, **QUICK)
+    result.export(path := tmp_path / f"a.{format}", precision="int8")
+    assert 60_000 < path.stat().st_size <= 100_000
+
+
+class Viewing(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.body, self.head = nn.Sequential(block(3, 32), block(32, 32)), nn.Linear(32 * 4 * 4, 3)
+
+    def forward(self, images):
+        return self.head(self.body(images).view(len(images), -1))
+
+
+def test_a_module_may_flatten_with_view():
+    model, batches = Viewing().eval(), torch.randn(64, 3, 4, 4).split(16)
+    result = compression.compress(model, batches, macs=0.5, **QUICK)
+    assert flops(result.model, batches[0]) <= flops(model, batches[0]) / 2
+    assert compression.distill(model, Viewing(), batches, steps=2).model(batches[0]).shape == (16, 3)

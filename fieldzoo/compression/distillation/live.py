@@ -11,6 +11,7 @@ from fieldzoo.compression.distillation.loss import Opinion, on_device
 from fieldzoo.runtime.entries import is_export, locate
 from fieldzoo.runtime.errors import FieldzooError, truncated_list
 from fieldzoo.runtime.metadata import ModelInfo
+from fieldzoo.training.speed import in_fast_layout
 from fieldzoo.training.transform import network_batch
 from fieldzoo.zoo.classifier import Classifier, over_time
 from fieldzoo.zoo.model import ZooModel
@@ -50,7 +51,7 @@ class LiveTeacher:
         if obstacle := _obstacle(model, student):
             raise FieldzooError(f"{path} cannot teach this student batch by batch: {obstacle}")
         model.info = replace(model.info, data=student.data)  # which say how its features are augmented
-        model.eval().network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        in_fast_layout(model.eval().network, model.example_features())
         others = [label for label in model.labels if label not in student.labels]
         self.model, self.other_classes = model, len(others)
         self._order = torch.tensor([model.labels.index(label) for label in (*student.labels, *others)])

@@ -7,17 +7,21 @@ from typing import Any, NamedTuple, Protocol
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
+from torch.nn.utils import get_total_norm
 
+from fieldzoo.compression.inputs import pieces
 from fieldzoo.compression.pruning.regression import MAX_ROWS, Ridge
 from fieldzoo.compression.tracing import WEIGHTED, names_of, watching
 from fieldzoo.configs.compression import LossWeights
 from fieldzoo.training.objectives import Independent, Objective
+from fieldzoo.training.speed import in_fast_layout
 from fieldzoo.zoo.classifier import over_time
 from fieldzoo.zoo.heads import with_last_features
 from fieldzoo.zoo.model import evaluating
 from fieldzoo.zoo.shape import CONVOLUTIONS, Removed
 
 EMBEDDING_WEIGHT = 8.0
+BALANCE_SAMPLES = 32
 
 
 class Opinion(NamedTuple):
@@ -60,7 +64,7 @@ def distillation_points(teacher: nn.Module, student: nn.Module) -> list[str]:
 
 
 def _run(network: nn.Module, inputs: Tensor, points: list[str], last: bool = False) -> tuple[Any, dict[str, Tensor]]:
-    """Return the outputs, and the features at each point as `[positions, channels]`. The `last` ones have no name."""
+    """Return the outputs, and the features at each point with their channels last. The `last` ones have no name."""
     features: dict[str, Tensor] = {}
 
     def is_channels_last(name: str) -> bool:
@@ -69,13 +73,20 @@ def _run(network: nn.Module, inputs: Tensor, points: list[str], last: bool = Fal
 
     def keep(name: str, _: Tensor, output: Any) -> None:
         if isinstance(output, Tensor):
-            features[name] = (output if is_channels_last(name) else output.movedim(1, -1)).flatten(0, -2)
+            features[name] = output if is_channels_last(name) else output.movedim(1, -1)
 
     with watching(network, points, keep):
         if not last:
             return network(inputs), features
         outputs, features[""] = with_last_features(network, inputs)
     return outputs, features
+
+
+def _aligned(taught: Tensor, own: Tensor) -> Tensor:
+    """The teacher's maps at the size of the student's, which may have a smaller input."""
+    if taught.ndim != 4 or taught.shape[1:3] == own.shape[1:3]:
+        return taught
+    return F.interpolate(taught.movedim(-1, 1), own.shape[1:3], mode="bilinear").movedim(1, -1)
 
 
 class ExtraHeads(nn.Module):
@@ -118,20 +129,48 @@ class DistillationLoss(nn.Module):
         super().__init__()
         self.objective, self.weights, self._advisers = objective, weights, list(advisers)
         # In a list, it stays out of the optimizer, the checkpoints and train mode.
-        self._teachers = [] if teacher is None else [teacher.eval().to(memory_format=torch.channels_last)]  # type: ignore[call-overload]
+        self._teachers = [] if teacher is None else [in_fast_layout(teacher.eval(), sample)]
+        self.example = sample[:2]
         self._has_heads = any(adviser.other_classes or adviser.embedding_width for adviser in advisers)
         points = distillation_points(teacher, student) if teacher is not None and weights.inner else []
         with evaluating(student):
             own = _run(student, sample, points, self._has_heads)[1]
             taught = {} if teacher is None else _run(teacher, sample, points)[1]
         self.heads = nn.ModuleList(ExtraHeads(own[""].shape[2], adviser) for adviser in advisers if self._has_heads)
-        self.points = [name for name in taught if len(own.get(name, ())) == len(taught[name])]
-        self.maps = nn.ModuleList(nn.Linear(own[name].shape[1], taught[name].shape[1]) for name in self.points)
-        self.variances = [float(taught[name].var(0).mean()) + 1e-8 for name in self.points]
-        for name, projection in zip(self.points, self.maps, strict=True):
-            rows = slice(None, None, len(own[name]) // MAX_ROWS + 1)
-            weight, bias = Ridge(own[name][rows].clone()).solve(taught[name][rows])
-            projection.load_state_dict({"weight": weight, "bias": bias})
+        taught = {name: _aligned(maps, own[name]) for name, maps in taught.items() if name in own}
+        self.points = [name for name in taught if own[name].shape[:-1] == taught[name].shape[:-1]]
+        self.maps, self.variances = nn.ModuleList(), []
+        for name in self.points:
+            given, wanted = own[name].flatten(0, -2), taught[name].flatten(0, -2)
+            rows = slice(None, None, len(given) // MAX_ROWS + 1)
+            weight, bias = Ridge(given[rows].clone()).solve(wanted[rows])
+            self.maps.append(nn.Linear(given.shape[1], wanted.shape[1]))
+            self.maps[-1].load_state_dict({"weight": weight, "bias": bias})
+            self.variances.append(float(wanted.var(0).mean()) + 1e-8)
+        self.balance = self._balance(student, sample) if self.points else 0.0
+
+    def _inner_loss(self, own: dict[str, Tensor], taught: dict[str, Tensor]) -> Any:
+        return sum(
+            F.mse_loss(projection(own[name]).float(), _aligned(taught[name], own[name]).float()) / variance
+            for name, projection, variance in zip(self.points, self.maps, self.variances, strict=True)
+        )
+
+    def _balance(self, student: nn.Module, sample: Tensor) -> float:
+        """The factor at which the inner loss starts with as large a gradient as the loss on the outputs.
+
+        Between a sum over the frames and species of birds, and one cross-entropy, it differs a hundredfold.
+        """
+        weights, squares = [weight for weight in student.parameters() if weight.requires_grad], torch.zeros(2)
+        for inputs in pieces(sample[:BALANCE_SAMPLES], BALANCE_SAMPLES // 4):
+            with evaluating(student):
+                wanted, taught = _run(self._teachers[0], inputs, self.points)
+                with torch.enable_grad():
+                    outputs, own = _run(student, inputs, self.points)
+                    losses = self.objective.distillation_loss(outputs, wanted), self._inner_loss(own, taught)
+            for number, loss in enumerate(losses):
+                gradients = torch.autograd.grad(loss, weights, retain_graph=True, materialize_grads=True)
+                squares[number] += float(get_total_norm(gradients)) ** 2
+        return float((squares[0] / squares[1].clamp(min=1e-8)).sqrt())
 
     def _task_loss(self, outputs: Any, targets: Any) -> Tensor | float:
         """Examples whose targets are NaN have no labels."""
@@ -172,7 +211,4 @@ class DistillationLoss(nn.Module):
         loss = self.weights.output * torch.stack(distances).mean()
         if self.weights.task and targets is not None:
             loss = loss + self.weights.task * self._task_loss(outputs, targets)
-        for name, projection, variance in zip(self.points, self.maps, self.variances, strict=True):
-            error = F.mse_loss(projection(own[name]).float(), taught[name].float())
-            loss = loss + self.weights.inner * error / variance
-        return loss
+        return loss + self.weights.inner * self.balance * self._inner_loss(own, taught) if self.points else loss

@@ -12,7 +12,7 @@ from fieldzoo.compression.pruning.structure import Structure
 from fieldzoo.compression.tracing import channel_axis, hooked
 from fieldzoo.training.objectives import Objective
 
-MAX_VALUES = 8 * 10**7  # in all layers' outputs together, for the examples of one backward pass
+MAX_VALUES = 5 * 10**7  # in all layers' outputs together, for the examples of one backward pass
 
 
 class Importance(NamedTuple):
@@ -61,6 +61,7 @@ def taylor_importance(
                 totals[name] = totals[name] + ((values - values.mean((0, 1))) * slope).sum(1)
             for name, total in totals.items():
                 gradients[name].append(total.cpu())
+            del slopes  # or they would stay through the next pass
 
     importances = []
     for group in structure.groups:

@@ -3,6 +3,8 @@
 import math
 from collections.abc import Collection, Iterator
 from copy import deepcopy
+from dataclasses import replace
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -11,20 +13,27 @@ from torch import Tensor, nn
 from tqdm import trange
 
 from fieldzoo.compression.pruning.allocation import knapsack_widths, uniform_widths, width_options
-from fieldzoo.compression.pruning.cost import Limit, Work
+from fieldzoo.compression.pruning.cost import Limit, Work, prices_of
 from fieldzoo.compression.pruning.importance import taylor_importance
 from fieldzoo.compression.pruning.refit import Refit
+from fieldzoo.compression.pruning.resolution import best_scale, distance_from, possible_scales, resized
 from fieldzoo.compression.pruning.structure import Structure, unprunable_groups
 from fieldzoo.compression.tracing import names_of, remove_unused, within
 from fieldzoo.configs.compression import Pruning
 from fieldzoo.runtime.errors import FieldzooError
 from fieldzoo.training.objectives import Objective
+from fieldzoo.training.speed import in_fast_layout, release_freed_memory
 from fieldzoo.zoo.shape import ACTIVATIONS, CONVOLUTIONS, SMOOTH_ACTIVATIONS, output_widths
 
 SMALLEST_SHARE = 0.5  # of a group's width, that one round leaves
+SMALLEST_STEP = 1.1  # in cost, that is worth a round of its own
+TRIAL_SAMPLES = 64
+MANY_ACTIVATIONS = 10**6  # for one example
+BY_POSITION = prices_of("dense_macs", "grouped_macs", "activations")  # the work that a smaller input saves
+Batches = Iterator[tuple[Tensor, Any]]
 
 
-def _take(batches: Iterator[tuple[Tensor, Any]], samples: int) -> list[tuple[Tensor, Any]]:
+def _take(batches: Batches, samples: int) -> list[tuple[Tensor, Any]]:
     taken = [next(batches)]
     while sum(len(inputs) for inputs, _ in taken) < samples:
         taken.append(next(batches))
@@ -55,8 +64,8 @@ class Pruner:
         work = Work(self.structure(network))
         return work(work.widths)
 
-    def student(self) -> nn.Module:
-        remove_unused(student := deepcopy(self.teacher), self.example)
+    def student(self, scale: float = 1) -> nn.Module:
+        remove_unused(student := resized(self.teacher, self.example, scale), self.example)
         for name in names_of(student, SMOOTH_ACTIVATIONS) if self.settings.activation else []:
             student.set_submodule(name, ACTIVATIONS[str(self.settings.activation)]())
         return student
@@ -70,30 +79,72 @@ class Pruner:
                     f"which is {math.ceil(least / full * 1e4) / 1e4:g} of this model's"
                 )
 
-    def prune(
-        self, limits: Collection[Limit], batches: Iterator[tuple[Tensor, Any]], objective: Objective
-    ) -> nn.Module:
+    def prune(self, limits: Collection[Limit], batches: Batches, objective: Objective) -> nn.Module:
         """`batches` must not run out."""
         self.refuse_impossible(limits)
-        settings, student = self.settings, self.student()
+        scale = self._best_scale(limits, batches, objective) if self.settings.resize_input else 1
+        return self._cut(limits, batches, objective, scale, self.settings)
+
+    def _best_scale(self, limits: Collection[Limit], batches: Batches, objective: Objective) -> float:
+        """Among those at which channels must still go, so that the whole budget is used."""
+
+        def leaves_work(scale: float) -> bool:
+            work = self.work_of(self.student(scale))
+            return any(limit.amount < limit.prices @ work for limit in limits)
+
+        has_effect = any(limit.prices @ BY_POSITION for limit in limits)
+        if not (has_effect and (scales := [*filter(leaves_work, possible_scales(self.teacher, self.example))])):
+            return 1
+        # Every trial learns from the same examples, and is judged on the same others.
+        learnt, judged = (_take(batches, min(TRIAL_SAMPLES, self.settings.importance_samples)) for _ in range(2))
+        distance, count = distance_from(self.teacher, [x for x, _ in judged], objective), sum(len(x) for x, _ in learnt)
+        quick = replace(
+            self.settings, rounds=1, importance_samples=count, refit_samples=min(count, self.settings.refit_samples)
+        )
+        return best_scale(
+            scales,
+            lambda scale: distance(self._resized_teacher(scale)),
+            lambda scale: distance(self._cut(limits, cycle(learnt), objective, scale, quick, thorough=False)),
+        )
+
+    def _resized_teacher(self, scale: float) -> nn.Module:
+        return in_fast_layout(resized(self.teacher, self.example, scale), self.example)
+
+    def _tidy(self) -> None:
+        """Only for a large network, since it takes a few tenths of a second."""
+        if self.full_work @ prices_of("activations") > MANY_ACTIVATIONS:
+            release_freed_memory()
+
+    def _cut(
+        self,
+        limits: Collection[Limit],
+        batches: Batches,
+        objective: Objective,
+        scale: float,
+        settings: Pruning,
+        thorough: bool = True,
+    ) -> nn.Module:
+        self._tidy()
+        student = in_fast_layout(self.student(scale), self.example)
         prices, amounts = np.stack([limit.prices for limit in limits]), np.array([limit.amount for limit in limits])
         kept = {name: torch.arange(width) for name, width in output_widths(student).items()}
         refit = (
-            Refit(self.teacher, [x for x, _ in _take(batches, settings.refit_samples)])
+            Refit(self._resized_teacher(scale), [x for x, _ in _take(batches, settings.refit_samples)])
             if settings.refit_samples
             else None
         )
         if refit and settings.activation:
-            refit(student, kept)
+            refit(student, kept, thorough)
         # The steps are geometric in the part of the cost that pruning can remove.
         least = np.minimum(prices @ self.least_work, 0.9 * amounts)
-        excess = np.maximum((prices @ self.full_work - least) / (amounts - least), 1)
+        excess = np.maximum((prices @ self.work_of(student) - least) / (amounts - least), 1)
         allocate = knapsack_widths if settings.allocation == "knapsack" else uniform_widths
-        for number in trange(1, settings.rounds + 1, desc="Pruning", disable=None, leave=False):
+        rounds = min(settings.rounds, max(1, math.ceil(math.log(excess.max(), SMALLEST_STEP))))
+        for number in trange(1, rounds + 1, desc="Pruning", disable=None, leave=False):
             structure = self.structure(student)
             work = Work(structure)
-            is_last = number == settings.rounds
-            target = amounts if is_last else least + (amounts - least) * excess ** (1 - number / settings.rounds)
+            is_last = number == rounds
+            target = amounts if is_last else least + (amounts - least) * excess ** (1 - number / rounds)
 
             def cost(widths: np.ndarray, work: Work = work, target: np.ndarray = target) -> np.ndarray:
                 return prices @ work(widths) / target
@@ -104,15 +155,19 @@ class Pruner:
             if is_last and cost(np.array([widths[0] for widths in options])).max() > 0.8:
                 options = [width_options(group, self.step) for group in structure.groups]
             sample = _take(batches, settings.importance_samples)
+            self._tidy()
             importances = taylor_importance(structure, sample, objective, settings.true_labels)
             widths = allocate(options, importances, cost)
             ranked = (np.argsort(-importance.channels, kind="stable") for importance in importances)
             structure.prune([np.sort(order[:width]) for order, width in zip(ranked, widths, strict=True)], kept)
+            in_fast_layout(student, self.example)
+            self._tidy()
             if refit and not is_last:
                 refit(student, kept, thorough=False)
         if refit:
-            refit(student, kept)
+            refit(student, kept, thorough)
+        if refit and thorough:
             refit.restate_norms(student)
         if (prices @ self.work_of(student) > amounts).any():
             raise RuntimeError("pruning ended over its budget")
-        return student
+        return student.to(memory_format=torch.contiguous_format)  # type: ignore[call-overload]

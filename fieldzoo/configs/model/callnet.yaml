@@ -10,3 +10,7 @@ data:
   unmixed: 0.25  # mixtures teach rich features, but single sounds are what the model will hear
 optimizer: {name: muon, lr: 8e-3, weight_decay: 0.1}
 trainer: {max_steps: 8000}
+compression:
+  steps: 4000
+  pruning: {refit_samples: 2048}  # its last layers have few frames, and rare features
+  optimizer: {lr: 8e-3, weight_decay: 0.05}
