@@ -23,7 +23,7 @@ def parser(description: str | None) -> argparse.ArgumentParser:
     return arguments
 
 
-def settings_of(model: Path | str, root: Path, *overrides: str) -> Training:
+def settings_of(model: Path | str, root: Path | str, *overrides: str) -> Training:
     """Those that `compress` would use for the model on that data."""
     return compose("compress", f"checkpoint={model}", f"data.root={root}", *overrides).settings
 
@@ -51,6 +51,29 @@ def home_model(options: argparse.Namespace, experiment: str) -> Path:
     """That experiment, trained on `birds/train` alone."""
     data = [f"data.root={options.data / 'birds/train'}", "data.classes=species.txt"]
     return made(options.work / "birds" / experiment, "train", f"experiment={experiment}", *data)
+
+
+def bird_roots(data: Path) -> str:
+    """All that the bird entries learn from."""
+    return f"[{data / 'birds/train'},{data / 'xeno'},{data / 'negatives'}]"
+
+
+def bird_data(data: Path) -> list[str]:
+    """The settings with which a new model of the 30 species hears what the entries heard."""
+    names = [f"data.root={bird_roots(data)}", f"data.classes={data / 'birds/species.txt'}", "data.val_fraction=0"]
+    return [*names, "data.negative_speed=3", "model.frontend.f_min=250"]
+
+
+def birds_b0_teacher(options: argparse.Namespace) -> Path:
+    """EfficientNet-B0 behind CallNet's front end."""
+    model = ["model.window_s=1.542", "model.pooling=frames", "model.frontend.skip_silence=true"]
+    model += ["model.frontend.sample_rate=24000", "model.frontend.f_max=11500"]
+    length = ["trainer.max_steps=3000", "data.unmixed=0.25", "data.batches_per_epoch=500"]
+    return made(options.work / "b0", "train", "experiment=bird_sounds_b0", *bird_data(options.data), *model, *length)
+
+
+def esc10_teachers(data: Path, work: Path) -> Path:
+    return made(work / "trained", "train", "experiment=pig_sounds", f"data.root={data}", "data.folds=fold")
 
 
 def exported(folder: Path, format: str, precision: str = "fp32", data: Path | None = None) -> Path:

@@ -3,17 +3,21 @@
 import csv
 import resource
 import time
+from itertools import chain, repeat
 from pathlib import Path
 
 import timm
 import torch
 from common import parser, report
 from PIL import Image
+from rivals import torch_pruning
 from torch import nn
 from torch.utils.data import DataLoader, Dataset
 
 from fieldzoo import compression
-from fieldzoo.compression.tracing import count_macs
+from fieldzoo.compression.tracing import count_macs, count_parameters
+from fieldzoo.training.speed import in_fast_layout
+from fieldzoo.zoo.shape import ResizingConv2d
 
 
 class Photos(Dataset):
@@ -30,7 +34,24 @@ class Photos(Dataset):
 
 @torch.no_grad()
 def answers(model: nn.Module, photos: Photos) -> torch.Tensor:
+    in_fast_layout(model, photos[0][None])
     return torch.cat([model(batch).argmax(1) for batch in DataLoader(photos, 8)])
+
+
+def rival(model: nn.Module, loader: DataLoader, share: float, seconds: float) -> nn.Module:
+    """Torch-Pruning's recipe for ImageNet, against the model's own answers. It distils for the time that is left."""
+    started = time.process_time()
+    labelled = ((batch, model(batch).argmax(1)) for batch in chain.from_iterable(repeat(loader)))
+    student = torch_pruning(model, labelled, compression.Exclusive(), share, "Taylor isomorphic")
+
+    def distilled(steps: int) -> tuple[nn.Module, float]:
+        began = time.process_time()
+        result = compression.distill(model, student, loader, steps=steps, lr=1e-3, objective=compression.Exclusive())
+        return result.model, time.process_time() - began
+
+    left = seconds - (time.process_time() - started)
+    (_, short), (_, long) = distilled(1), distilled(9)  # which measure a step, free of charge
+    return distilled(max(1, round((left - short) / (long - short) * 8)))[0]
 
 
 def main() -> None:
@@ -39,24 +60,38 @@ def main() -> None:
     arguments.add_argument("--macs", type=float, required=True)
     arguments.add_argument("--side", type=int, default=224)
     arguments.add_argument("--steps", type=int, default=0)
+    arguments.add_argument("--channels-only", action="store_true", help="keep the input's size")
+    arguments.add_argument("--rival", action="store_true", help="then give Torch-Pruning as much time")
     options = arguments.parse_args()
     data, model = options.data / "imagenet", timm.create_model(options.network, pretrained=True).eval()
     loader = DataLoader(Photos(sorted(data.glob("calibration/*")), model, options.side), 16, shuffle=True)
-    started = time.process_time()
-    result = compression.compress(
-        model, loader, macs=options.macs, steps=options.steps, objective=compression.Exclusive(), seed=0
-    )
-    cost = {
-        "core_minutes": (time.process_time() - started) / 60,
-        "peak_gb": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6,
+    settings = {
+        "objective": compression.Exclusive(),
+        "pruning": compression.Pruning(resize_input=not options.channels_only),
     }
+    started = time.process_time()
+    students = {
+        "ours": compression.compress(model, loader, macs=options.macs, steps=options.steps, seed=0, **settings).model
+    }
+    seconds, peak_gb = time.process_time() - started, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+    if options.rival:
+        students["Torch-Pruning"] = rival(model, loader, options.macs, seconds)
     rows = list(csv.DictReader((data / "test.csv").read_text().splitlines()))
     test = Photos([data / row["path"] for row in rows], model, options.side)
-    truth = torch.tensor([int(row["class_index"]) for row in rows])
-    before, after = (float((answers(own, test) == truth).float().mean()) for own in (model, result.model))
-    record = {"macs": result.info.macs / count_macs(model, test[0][None]), "before": before, "after": after}
-    name = f"imagenet-{options.network}-{options.macs}-{options.steps}"
-    report(options.work / f"{name}.json", {options.network: record | {"kept": after / before} | cost})
+    truth, example, records = torch.tensor([int(row["class_index"]) for row in rows]), test[0][None], {}
+    before = float((answers(model, test) == truth).float().mean())
+    for name, student in students.items():
+        after = float((answers(student, test) == truth).float().mean())
+        records[name] = {"before": before, "after": after, "kept": after / before}
+        records[name] |= {
+            "macs": count_macs(student, example) / count_macs(model, example),
+            "parameters": count_parameters(student) / count_parameters(model),
+            "pixels": options.side
+            * next((own.scale for own in student.modules() if isinstance(own, ResizingConv2d)), 1),
+        }
+    records["ours"] |= {"core_minutes": seconds / 60, "peak_gb": peak_gb}
+    name = f"imagenet-{options.network}-{options.macs}-{options.steps}{'-channels' * options.channels_only}"
+    report(options.work / f"{name}.json", records)
 
 
 if __name__ == "__main__":

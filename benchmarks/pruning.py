@@ -1,155 +1,194 @@
-"""Our pruning against Torch-Pruning's at equal wall time, its ablations, and the bird paper's three points."""
+"""Our compression beside Torch-Pruning's at equal time, and without its inner loss: three seeds of each."""
 
 import json
+import statistics
 import time
 from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from itertools import islice, product
 from pathlib import Path
+from typing import NamedTuple
 
 import torch
-from common import home_model, parser, report, settings_of
+from common import bird_roots, birds_b0_teacher, esc10_teachers, parser, report, settings_of
 from rivals import IMPORTANCES, torch_pruning
 from torch import nn
 
 import fieldzoo
 from fieldzoo.compression.budget import limits_of
+from fieldzoo.compression.budgeting import pruner_for
 from fieldzoo.compression.distillation.loss import DistillationLoss
-from fieldzoo.compression.pruning.pruner import Pruner
-from fieldzoo.compression.tracing import count_macs, count_parameters
+from fieldzoo.compression.fidelity import distance_from
+from fieldzoo.compression.tracing import count_macs
 from fieldzoo.configs.compression import Budget
-from fieldzoo.configs.schema import as_dict
 from fieldzoo.configs.training import Trainer
 from fieldzoo.datamodules import open_data
 from fieldzoo.evaluation import score
+from fieldzoo.runtime.analysis import batched
 from fieldzoo.runtime.files import write_whole
-from fieldzoo.training import TrainingModule, make_module
+from fieldzoo.training import make_module
 from fieldzoo.training.fitting import fit
 from fieldzoo.training.speed import keep_freed_memory
 from fieldzoo.training.transform import network_batches
 from fieldzoo.workflows.exporting import split_data
 from fieldzoo.zoo.model import ZooModel, make_model
 
-TEACHERS = {"birds": "bird_sounds", "b0": "bird_sounds_b0", "paper": "bird_sounds_b0", "esc10": None}
-ABLATIONS = {"knapsack": {"allocation": "uniform"}, "refit": {"refit_samples": 0}, "inner loss": {"inner": False}}
-TUNING_STEPS, TUNING_RATES = 24, (1e-3, 3e-3, 9e-3)
-Timed = tuple[nn.Module, float]  # a network, and the seconds that making it took
+SEEDS = (0, 1, 2)
+RATE_STEP = 2.5  # between the learning rates that are tried
+TUNING = 0.2  # the fraction of a run's steps that each rate is tried for
+OURS = "ours"
+
+
+class Timed(NamedTuple):
+    network: nn.Module
+    seconds: float  # of the processor, to make it
 
 
 def clocked(make: Callable[[], nn.Module]) -> Timed:
-    started = time.perf_counter()
-    return make(), time.perf_counter() - started
+    started = time.process_time()
+    return Timed(make(), time.process_time() - started)
 
 
 class Bench:
-    """Each finished run is kept in the work folder, and not repeated."""
+    """One teacher with its data. Without `test`, it is scored on the part that it held out."""
 
-    def __init__(self, checkpoint: Path, train: Path, test: Path | None, work: Path) -> None:
+    def __init__(self, checkpoint: Path | str, train: Path | str, test: Path | None, share: float) -> None:
         settings = settings_of(checkpoint, train, "data.batches_per_epoch=10000")
         self.teacher = teacher = fieldzoo.load(checkpoint)
-        self.work, self.method, self.objective = work, settings.compression, make_module(deepcopy(teacher)).objective
-        self.paper_method = settings_of(checkpoint, train, "compression=paper").compression.pruning
+        self.share, self.method, self.objective = share, settings.compression, make_module(deepcopy(teacher)).objective
         self.data = data = split_data(teacher, settings.data)
-        self.batches = network_batches(teacher, data.draw, 0)
-        self.sample = torch.cat([inputs for inputs, _ in islice(self.batches, 4)])
+        fresh = [inputs for inputs, _ in islice(network_batches(teacher, data.draw, 99), 8)]
+        self.sample, self.training_distance = (
+            torch.cat(fresh[:4]),
+            distance_from(teacher.network, fresh, self.objective),
+        )
         self.test = open_data(replace(settings.data, root=str(test)), deepcopy(teacher.info)) if test else data
-        self.test_items = self.test.items if test else data.validation
-        self.records: dict[str, dict] = {}
-        self.keep("teacher", lambda: (teacher.network, {}))
+        self.items = self.test.items if test else data.validation
+        inputs = [teacher.frontend(self.test.collate(some)[0]) for some in batched(self.test.examples(self.items), 16)]
+        self.test_distance, self.test_batches = distance_from(teacher.network, inputs, self.objective), len(inputs)
+        self.before = self.score(teacher.network)
+        self.pruned = cache(self._pruned)
 
     def model(self, network: nn.Module) -> ZooModel:
         return make_model(self.teacher.info, self.teacher.frontend, network).eval()
 
     def score(self, network: nn.Module) -> float:
-        return score(self.model(network), self.test, self.test_items).value
+        return score(self.model(network), self.test, self.items).value
 
-    def keep(self, name: str, run: Callable[[], tuple[nn.Module, dict]]) -> None:
-        if not (path := self.work / f"{name}.json").exists():
-            torch.manual_seed(0)
-            network, facts = run()
-            sizes = {"macs": count_macs(network, self.sample[:1]), "parameters": count_parameters(network)}
-            write_whole(path, json.dumps({"score": self.score(network)} | sizes | facts))
-        self.records[name] = json.loads(path.read_text())
-        print(name, self.records[name], flush=True)
+    def _pruned(self, recipe: str, seed: int) -> Timed:
+        torch.manual_seed(seed)
+        batches = network_batches(self.teacher, self.data.draw, seed)
+        if recipe != OURS:
+            return clocked(partial(torch_pruning, self.teacher.network, batches, self.objective, self.share, recipe))
 
-    def trained(self, network: nn.Module, steps: int, inner: float, lr: float) -> TrainingModule:
-        """`inner` is the weight of the inner loss."""
-        weights, teacher = replace(self.method.weights, inner=inner), deepcopy(self.teacher.network)
-        loss = DistillationLoss(network, teacher, self.sample, self.objective, weights)
-        module = make_module(self.model(network), replace(self.method.optimizer, lr=lr), steps, distillation=loss)
-        self.data.seed = 1
-        fit(module, self.data, Trainer(steps, others={"limit_val_batches": 0}), 0)
-        return module
+        def prune() -> nn.Module:
+            pruner = pruner_for(self.teacher, self.method.pruning)
+            return pruner.prune(limits_of(Budget(self.share), pruner.full_work).values(), batches, self.objective)
 
-    def within(self, seconds: float, made: Timed, inner: float, lr: float) -> tuple[nn.Module, dict]:
-        """Train the network for what its making left of the time."""
-        network, making = made
-        before = self.score(network)
-        # The first call warms up; the difference between the others leaves out the time to set up.
-        _, short, long = (clocked(partial(self.trained, deepcopy(network), n, inner, lr))[1] for n in (1, 2, 14))
-        steps = max(1, round(2 + (seconds - making - short) / (long - short) * 12))
-        training = clocked(partial(self.trained, network, steps, inner, lr))[1]
-        return network, {"before_training": before, "seconds": making + training, "steps": steps}
+        return clocked(prune)
 
-    def tuned(self, seconds: float, candidates: dict[str, Timed], inner: float) -> tuple[nn.Module, dict]:
-        """Use the candidate and rate with the least loss after a short distillation. That search is free of charge."""
-        losses, fresh = {}, list(islice(self.batches, 4))
-        for name, lr in product(candidates, TUNING_RATES):
-            module = self.trained(deepcopy(candidates[name][0]), TUNING_STEPS, inner, lr)
-            with torch.no_grad():
-                losses[name, lr] = sum(
-                    float(module.distillation(module.train().model.network, *batch)) for batch in fresh
-                )
-        name, lr = min(losses, key=losses.__getitem__)
-        network, facts = self.within(seconds, candidates[name], inner, lr)
-        return network, facts | {"chosen": name, "lr": lr}
+    def distilled(self, recipe: str, seed: int, steps: int, inner: bool, lr: float) -> Timed:
+        network, self.data.seed = deepcopy(self.pruned(recipe, seed).network), seed + 1
+        weights = self.method.weights if inner else replace(self.method.weights, inner=0)
 
-    def pruned(self, budget: Budget, **changes: object) -> nn.Module:
-        pruner = Pruner(self.teacher.network, self.sample, replace(self.method.pruning, **changes))
-        return pruner.prune(limits_of(budget, pruner.full_work).values(), self.batches, self.objective)
+        def distil() -> nn.Module:
+            loss = DistillationLoss(network, deepcopy(self.teacher.network), self.sample, self.objective, weights)
+            module = make_module(self.model(network), replace(self.method.optimizer, lr=lr), steps, distillation=loss)
+            fit(module, self.data, Trainer(steps, others={"limit_val_batches": 0}), seed)
+            return network
 
-    def ours(self, seconds: float, share: float, inner: bool = True, **changes: object) -> tuple[nn.Module, dict]:
-        made = clocked(partial(self.pruned, Budget(share), **changes))
-        return self.tuned(seconds, {"ours": made}, inner * self.method.weights.inner)
+        return clocked(distil)
 
-    def rival(self, seconds: float, share: float, importance: str) -> tuple[nn.Module, dict]:
-        prune = partial(torch_pruning, self.teacher.network, self.batches, self.objective, share, importance)
-        allocations = {"uniform": clocked(partial(prune, False)), "isomorphic": clocked(partial(prune, True))}
-        return self.tuned(seconds, allocations, 0)
+    def tried(self, recipe: str, steps: int, inner: bool, lr: float) -> dict[str, float]:
+        network, seconds = self.distilled(recipe, 0, steps, inner, lr)
+        return {"distance": self.training_distance(network), "step_s": seconds / steps}
 
-    def paper(self, seconds: float, parameters: float) -> tuple[nn.Module, dict]:
-        method = as_dict(self.paper_method)
-        made = clocked(partial(self.pruned, Budget(params=parameters), **method))
-        return self.within(seconds, made, self.method.weights.inner, self.method.optimizer.lr)
+    def run(self, recipe: str, seed: int, steps: int, inner: bool, lr: float) -> dict[str, float]:
+        pruned, (network, seconds) = self.pruned(recipe, seed), self.distilled(recipe, seed, steps, inner, lr)
+        return {
+            "teacher": self.before,
+            "pruned": self.score(pruned.network),
+            "score": self.score(network),
+            "distance": self.test_distance(network) / self.test_batches,
+            "macs": count_macs(network, self.sample) / count_macs(self.teacher.network, self.sample),
+            "seconds": pruned.seconds + seconds,
+            "steps": steps,
+            "lr": lr,
+        }
+
+
+def kept(folder: Path, measure: Callable[..., dict[str, float]], *arguments: object) -> dict[str, float]:
+    """Each finished run is kept in the work folder, and not repeated."""
+    if not (path := folder / f"{measure.__name__} {' '.join(map(str, arguments))}.json").exists():
+        write_whole(path, json.dumps(measure(*arguments)))
+    print(path.stem, record := json.loads(path.read_text()), flush=True)
+    return record
+
+
+def best_rate(distance: Callable[[float], float], first: float) -> float:
+    """Walk downhill, until the rates on both sides are worse."""
+    at = cache(lambda power: distance(float(f"{first * RATE_STEP**power:.2g}")))
+    power = 0
+    for direction in (1, -1):
+        while at(power + direction) < at(power):
+            power += direction
+    return float(f"{first * RATE_STEP**power:.2g}")
+
+
+def study(benches: list[Bench], work: Path, steps: int, rivals: bool, ablate: bool) -> dict[str, list[dict]]:
+    """The searches are free of charge, and judged by the distance from the teacher on fresh training batches."""
+    first, short = benches[0], round(TUNING * steps)
+    tried, usual = partial(kept, work, first.tried), first.method.optimizer.lr
+    lr = best_rate(lambda lr: tried(OURS, short, True, lr)["distance"], usual) if rivals else usual
+
+    def runs(recipe: str, lengths: Callable[[int], int], inner: bool, lr: float) -> list[dict]:
+        return [kept(work, benches[seed].run, recipe, seed, lengths(seed), inner, lr) for seed in SEEDS]
+
+    results = {OURS: runs(OURS, lambda _: steps, True, lr)}
+    if ablate:
+        results["ours without the inner loss"] = runs(OURS, lambda _: steps, False, lr)
+    if rivals:
+        recipes = [" ".join(pair) for pair in product(IMPORTANCES, ("uniform", "isomorphic"))]
+        recipe = min(recipes, key=lambda recipe: tried(recipe, short // 2, False, lr)["distance"])
+        lr = best_rate(lambda lr: tried(recipe, short, False, lr)["distance"], lr)
+        # The difference between two lengths leaves out the time to set up.
+        longer, shorter = (tried(recipe, n, False, rate)["step_s"] * n for n, rate in [(short, lr), (1, lr)])
+        step_s = (longer - shorter) / (short - 1)
+
+        def length(seed: int) -> int:
+            return round(
+                (results[OURS][seed]["seconds"] - benches[seed].pruned(recipe, seed).seconds - shorter) / step_s
+            )
+
+        results[f"Torch-Pruning, {recipe}"] = runs(recipe, length, False, lr)
+    return results
 
 
 def main() -> None:
     arguments = parser(__doc__)
-    arguments.add_argument("set", choices=TEACHERS, help="sounds.py trains the teacher for esc10")
-    arguments.add_argument("--seconds", type=float, required=True, help="for each run, pruning included")
-    arguments.add_argument("--ablate", action="store_true", help="also leave out each part of our method in turn")
+    arguments.add_argument("set", choices=["callnet", "b0", "esc10", "beans"])
+    arguments.add_argument("--steps", type=int, required=True, help="of our distillation; the rival gets as much time")
+    arguments.add_argument("--macs", type=float, default=0.25)
+    arguments.add_argument("--rivals", action="store_true")
+    arguments.add_argument("--ablate", action="store_true", help="also leave out the inner loss")
     options = arguments.parse_args()
     keep_freed_memory()
-    experiment, seconds = TEACHERS[options.set], options.seconds
-    teacher = home_model(options, experiment) if experiment else options.work / "esc10/trained/fold-1"
-    parts = (
-        (options.data / "birds/train", options.data / "birds/test") if experiment else (options.data / "esc10", None)
-    )
-    bench = Bench(teacher, *parts, options.work / f"pruning-{options.set}")
-    if options.set == "paper":
-        for millions in (3.0, 2.2, 1.5):
-            bench.keep(f"paper {millions}M", partial(bench.paper, seconds, millions * 1e6))
+    data, name = options.data, f"pruning-{options.set}-{options.macs}"
+    if options.set == "esc10":  # a fold for each seed
+        folds = [esc10_teachers(data / "esc10", options.work / "esc10") / f"fold-{seed + 1}" for seed in SEEDS]
+        benches = [Bench(fold, data / "esc10", None, options.macs) for fold in folds]
+    elif options.set == "beans":
+        benches = [Bench("beans-b0", data / "beans", data / "beans/test", options.macs)] * len(SEEDS)
     else:
-        for share in (0.25, 0.1):
-            bench.keep(f"ours {share:.0%}", partial(bench.ours, seconds, share))
-            for importance in IMPORTANCES:
-                rival = partial(bench.rival, seconds, share, importance)
-                bench.keep(f"Torch-Pruning {importance} {share:.0%}", rival)
-        for name, changes in ABLATIONS.items() if options.ablate else []:
-            bench.keep(f"no {name} 10%", partial(bench.ours, seconds, 0.1, **changes))
-    report(options.work / f"pruning-{options.set}.json", bench.records)
+        teacher = "birds-small" if options.set == "callnet" else birds_b0_teacher(options)
+        benches = [Bench(teacher, bird_roots(data), data / "birds/test", options.macs)] * len(SEEDS)
+    records = {}
+    for method, runs in study(benches, options.work / name, options.steps, options.rivals, options.ablate).items():
+        records |= {f"{method}, seed {seed}": run for seed, run in zip(SEEDS, runs, strict=True)}
+        records[method] = {key: statistics.fmean(run[key] for run in runs) for key in runs[0]}
+    report(options.work / f"{name}.json", records)
 
 
 if __name__ == "__main__":

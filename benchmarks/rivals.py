@@ -10,19 +10,21 @@ from torch import nn
 
 from fieldzoo.compression.tracing import count_macs
 from fieldzoo.training.objectives import Objective
+from fieldzoo.training.speed import in_fast_layout
 
 IMPORTANCES = {"magnitude": tp.importance.GroupMagnitudeImportance, "Taylor": tp.importance.GroupTaylorImportance}
 STEPS = 60
 
 
-def torch_pruning(
-    teacher: nn.Module, batches: Iterator, objective: Objective, share: float, importance: str, isomorphic: bool
-) -> nn.Module:
+def torch_pruning(teacher: nn.Module, batches: Iterator, objective: Objective, share: float, recipe: str) -> nn.Module:
     """Prune in small steps until the MACs are within 3% of the share, recalibrating BatchNorm on the way.
 
+    `recipe` is an importance and an allocation, such as "Taylor uniform" or "magnitude isomorphic".
     Widths are not rounded to 8, because Torch-Pruning rounds down and would end well under the budget.
     """
-    network, example = deepcopy(teacher).eval(), next(batches)[0][:1]
+    importance, isomorphic = recipe.split()[0], recipe.endswith("isomorphic")
+    example = next(batches)[0][:1]
+    network = in_fast_layout(deepcopy(teacher).eval(), example)
     target = 1.03 * share * count_macs(network, example)
     pruner = tp.pruner.BasePruner(
         network,

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from common import exported, made, metrics_of, parser, report, settings_of
+from common import esc10_teachers, exported, made, metrics_of, parser, report, settings_of
 
 import fieldzoo
 from fieldzoo.configs.schema import as_dict
@@ -38,7 +38,7 @@ def baselines(path: Path, *arguments: str) -> dict[str, dict[str, float]]:
 
 def esc10(data: Path, work: Path) -> dict:
     root = f"data.root={data}"
-    teachers = made(work / "trained", "train", "experiment=pig_sounds", root, "data.folds=fold")
+    teachers = esc10_teachers(data, work)
     students = [
         made(work / fold.name, "compress", f"checkpoint={fold}", root) for fold in sorted(teachers.glob("fold-*"))
     ]

@@ -12,6 +12,7 @@ from fieldzoo.compression.adapter import Adapter
 from fieldzoo.compression.budgeting import prune_to, pruner_for
 from fieldzoo.compression.distillation.loss import DistillationLoss
 from fieldzoo.compression.equalisation import equalise
+from fieldzoo.compression.fidelity import distance_from
 from fieldzoo.compression.own_model import Compressed, OwnModel, refuse_unexportable
 from fieldzoo.compression.pruning.pruner import Pruner
 from fieldzoo.configs.compression import Limits, LossWeights, Pruning
@@ -98,10 +99,15 @@ def compress(
         features = (network_batch(own.model, batch, augment=False) for batch in batches)
         own.model.network = student = prune_to(budget, own.model, pruner, features, objective, format, precision)[0]
         if steps:
+            refitted = deepcopy(student)
             loss = DistillationLoss(student, pruner.teacher, own.features, objective, LossWeights())
             own.train(loss, batches, steps, lr, seed)
+            # With few examples, steps can undo more than they mend. With targets, they may rightly depart from it.
+            if own.feed.holds_out and not (has_targets and own.feed.targets is not None):
+                distance = distance_from(pruner.teacher, [own.model.frontend(own.feed.held_out)], objective)
+                own.model.network = min([student, refitted], key=distance)
     if pruning.activation == "relu":
-        equalise(student, own.features)
+        equalise(own.model.network, own.features)
     return own.result(originals, pruner.whole_layers)
 
 

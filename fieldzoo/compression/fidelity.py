@@ -1,12 +1,16 @@
 """How close a module's outputs stay to the original's."""
 
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from torch import nn
 
 from fieldzoo.datamodules.items import Item
 from fieldzoo.evaluation.outcome import Outcome
+from fieldzoo.training.objectives import Objective
+from fieldzoo.zoo.model import evaluating
 
 
 class Fidelity(Outcome):
@@ -34,3 +38,17 @@ class Fidelity(Outcome):
         if own.ndim == 2 and own.shape[1] > 1:
             figures["agreement"] = float(np.mean(own.argmax(1) == original.argmax(1)))
         return figures
+
+
+def distance_from(teacher: nn.Module, batches: Sequence[Any], objective: Objective) -> Callable[[nn.Module], float]:
+    """Measures a network's distillation loss, above that of the teacher itself."""
+
+    def outputs(network: nn.Module) -> list[Any]:
+        with evaluating(network):
+            return [network(inputs) for inputs in batches]
+
+    def loss(own: Iterable[Any]) -> float:
+        return float(sum(map(objective.distillation_loss, own, wanted)))
+
+    least = loss(wanted := outputs(teacher))
+    return lambda network: loss(outputs(network)) - least

@@ -1,7 +1,6 @@
 """What makes training faster on a CPU, without changing its result."""
 
 import ctypes
-import gc
 import platform
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -31,7 +30,6 @@ def keep_freed_memory() -> None:
 
 def release_freed_memory() -> None:
     """Between stages whose tensors differ in size, the holes that one leaves in the heap are of no use to the next."""
-    gc.collect()
     if platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).malloc_trim(0)
 

@@ -1,5 +1,6 @@
 """`compression.compress` on modules that are no plain classifier."""
 
+from copy import deepcopy
 from dataclasses import replace
 
 import pytest
@@ -13,9 +14,12 @@ import fieldzoo
 from fieldzoo import FieldzooError, compression
 from fieldzoo.compression import Pruning
 from fieldzoo.compression.adapter import Adapter, Feed
+from fieldzoo.compression.distillation.loss import DistillationLoss
 from fieldzoo.compression.pruning.resolution import possible_scales
+from fieldzoo.configs.compression import LossWeights
 from fieldzoo.export import verified
 from fieldzoo.export.converter import can_convert
+from fieldzoo.training.objectives import Imitation
 
 QUICK = {"steps": 3, "pruning": Pruning(rounds=2, importance_samples=16, refit_samples=64)}
 
@@ -283,3 +287,32 @@ def test_a_module_may_flatten_with_view():
     result = compression.compress(model, batches, macs=0.5, **QUICK)
     assert flops(result.model, batches[0]) <= flops(model, batches[0]) / 2
     assert compression.distill(model, Viewing(), batches, steps=2).model(batches[0]).shape == (16, 3)
+
+
+def test_steps_that_do_harm_are_undone():
+    model, batches = Viewing().eval(), torch.randn(64, 3, 4, 4).split(16)
+    refitted, wrecked = (
+        compression.compress(model, batches, macs=0.5, pruning=QUICK["pruning"], steps=steps, lr=3, seed=0)
+        for steps in (0, 5)
+    )
+    assert wrecked.fidelity == pytest.approx(refitted.fidelity, abs=1e-4)
+
+
+def test_the_inner_loss_weighs_the_same_beside_a_loss_of_any_size():
+    teacher, images = (
+        nn.Sequential(nn.Sequential(block(3, 8), block(8, 8)), nn.Conv2d(8, 2, 1)),
+        torch.randn(8, 3, 4, 4),
+    )
+    teacher.distillation_points = ["0.1"]
+    student = deepcopy(teacher.eval())
+    nn.init.normal_(student[0][0][0].weight)
+
+    def gradient(size, **weights):
+        objective = Imitation(teacher(images))
+        objective.weight = size
+        loss = DistillationLoss(student, teacher, images, objective, LossWeights(**weights))(student, images, None)
+        gradients = torch.autograd.grad(loss, [*student.parameters()], materialize_grads=True)
+        return float(nn.utils.get_total_norm(gradients))
+
+    for size in (0.01, 100):
+        assert gradient(size, output=0, inner=2) == pytest.approx(2 * gradient(size, inner=0), rel=1e-3)

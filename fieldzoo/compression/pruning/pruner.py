@@ -1,5 +1,6 @@
 """Progressive pruning: measure importance, choose widths, cut, refit, and again."""
 
+import gc
 import math
 from collections.abc import Collection, Iterator
 from copy import deepcopy
@@ -12,11 +13,12 @@ import torch
 from torch import Tensor, nn
 from tqdm import trange
 
+from fieldzoo.compression.fidelity import distance_from
 from fieldzoo.compression.pruning.allocation import knapsack_widths, uniform_widths, width_options
 from fieldzoo.compression.pruning.cost import Limit, Work, prices_of
 from fieldzoo.compression.pruning.importance import taylor_importance
 from fieldzoo.compression.pruning.refit import Refit
-from fieldzoo.compression.pruning.resolution import best_scale, distance_from, possible_scales, resized
+from fieldzoo.compression.pruning.resolution import best_scale, possible_scales, resized
 from fieldzoo.compression.pruning.structure import Structure, unprunable_groups
 from fieldzoo.compression.tracing import names_of, remove_unused, within
 from fieldzoo.configs.compression import Pruning
@@ -113,6 +115,7 @@ class Pruner:
     def _tidy(self) -> None:
         """Only for a large network, since it takes a few tenths of a second."""
         if self.full_work @ prices_of("activations") > MANY_ACTIVATIONS:
+            gc.collect()  # a dependency graph is full of cycles
             release_freed_memory()
 
     def _cut(

@@ -16,10 +16,13 @@ from fieldzoo.compression.inputs import joined, pieces
 from fieldzoo.compression.pruning.junctions import Junction, Place, find_junctions, visiting
 from fieldzoo.compression.pruning.regression import MAX_ROWS, Ridge
 from fieldzoo.compression.tracing import channel_axis, hooked
+from fieldzoo.training.speed import release_freed_memory
 from fieldzoo.zoo.model import evaluating
 from fieldzoo.zoo.shape import NORMS
 
 MAX_ACTIVATION = 5 * 10**7  # values at one junction, for all the examples that it is fitted on
+CHUNK_VALUES = 4 * 10**6  # of one pass: the system would have to clear fresh memory for each larger tensor
+CHANNELS_AT_ONCE = 256  # of those that are solved for, to bound the memory
 ROWS_PER_UNKNOWN = 8
 
 
@@ -115,7 +118,7 @@ class Refit:
         sizes = [junction.shape.numel() for junction in self._junctions]
         counts = [min(len(examples), max(8, MAX_ACTIVATION // max(sizes[first:]))) for first in range(len(sizes))]
         self._first = examples[: min(counts, default=len(examples))]
-        size = len(examples) if len(self._first) == len(examples) else max(2, len(self._first) // 4)
+        size = max(2, CHUNK_VALUES // max(sizes, default=1))
         self._chunks = pieces(examples[: max(counts, default=0)], size)
         self._samples: dict[Place, list[_Sample]] = defaultdict(list)
         with evaluating(teacher), _pausing(teacher, self._junctions):
@@ -150,6 +153,7 @@ class Refit:
                     own.run_to(junction)
                 self._solve(junction, modules, present, kept[next(iter(junction.layers))], thorough)
                 ahead.difference_update(junction.layers)
+                release_freed_memory()
 
     def _solve(
         self, junction: Junction, modules: dict[str, Any], passes: list[_Pass], channels: Tensor, thorough: bool
@@ -163,12 +167,16 @@ class Refit:
             patches[part] = torch.cat([_patches(modules[x], own.given[x], sample.rows) for x in junction.layers], 1)
             values[part] = _rows(layers[0], own.value)[sample.rows]
             targets[part] = sample.mean[channels] + sample.departures[:, channels]
-        if thorough and junction.activation:
+        ridge = Ridge(patches)
+
+        def solve(values: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
+            if not (thorough and junction.activation):
+                return ridge.solve(targets - values)
             wanted = self._teacher.get_submodule(junction.activation).forward(targets.clone())
-            activation = modules[junction.activation].forward
-            change, offset = Ridge(patches).solve_through(activation, values, targets.sub_(values), wanted)
-        else:
-            change, offset = Ridge(patches).solve(targets.sub_(values))
+            return ridge.solve_through(modules[junction.activation].forward, values, targets - values, wanted)
+
+        solved = map(solve, values.split(CHANNELS_AT_ONCE, 1), targets.split(CHANNELS_AT_ONCE, 1))
+        change, offset = map(torch.cat, zip(*solved, strict=True))
         for (name, norm), layer, share in zip(junction.layers.items(), layers, change.split(widths, 1), strict=True):
             gain = _adjust(layer, modules[norm] if norm else None, share, offset / len(layers))
             apply = F.linear if isinstance(layer, nn.Linear) else layer._conv_forward

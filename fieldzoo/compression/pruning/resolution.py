@@ -1,7 +1,7 @@
 """Spend part of a budget on a smaller input, where that loses less than removing more channels does."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from copy import deepcopy
 from typing import Any
 
@@ -9,7 +9,6 @@ from torch import Tensor, nn
 
 from fieldzoo.compression.inputs import tensors_in
 from fieldzoo.compression.tracing import positions, watching
-from fieldzoo.training.objectives import Objective
 from fieldzoo.zoo.model import evaluating
 from fieldzoo.zoo.shape import ResizingConv2d, resize_input
 
@@ -49,20 +48,6 @@ def possible_scales(network: nn.Module, example: Tensor) -> list[float]:
     step = 2 ** int(math.log2(max(8, side / 8)))  # strided layers halve such sides evenly
     smallest = math.ceil(max(SMALLEST_SIDE, side / 2) / step) * step
     return [own / side for own in range(smallest, side, step) if runs(own / side)]
-
-
-def distance_from(teacher: nn.Module, batches: Sequence[Any], objective: Objective) -> Callable[[nn.Module], float]:
-    """Measures a network's distillation loss, above that of the teacher itself."""
-
-    def outputs(network: nn.Module) -> list[Any]:
-        with evaluating(network):
-            return [network(inputs) for inputs in batches]
-
-    def loss(own: Iterable[Any]) -> float:
-        return float(sum(map(objective.distillation_loss, own, wanted)))
-
-    least = loss(wanted := outputs(teacher))
-    return lambda network: loss(outputs(network)) - least
 
 
 def best_scale(scales: Sequence[float], resizing: Callable[[float], float], pruning: Callable[[float], float]) -> float:

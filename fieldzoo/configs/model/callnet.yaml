@@ -13,4 +13,4 @@ trainer: {max_steps: 8000}
 compression:
   steps: 4000
   pruning: {refit_samples: 2048}  # its last layers have few frames, and rare features
-  optimizer: {lr: 8e-3, weight_decay: 0.05}
+  optimizer: {lr: 1e-2, weight_decay: 0.05}
