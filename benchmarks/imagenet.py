@@ -16,6 +16,7 @@ from torch.utils.data import DataLoader, Dataset
 
 from fieldzoo import compression
 from fieldzoo.compression.tracing import count_macs, count_parameters
+from fieldzoo.runtime.files import write_whole
 from fieldzoo.training.speed import in_fast_layout
 from fieldzoo.zoo.shape import ResizingConv2d
 
@@ -79,7 +80,9 @@ def main() -> None:
     rows = list(csv.DictReader((data / "test.csv").read_text().splitlines()))
     test = Photos([data / row["path"] for row in rows], model, options.side)
     truth, example, records = torch.tensor([int(row["class_index"]) for row in rows]), test[0][None], {}
-    before = float((answers(model, test) == truth).float().mean())
+    if not (original := options.work / f"imagenet-{options.network}-{options.side}.txt").exists():
+        write_whole(original, str(float((answers(model, test) == truth).float().mean())))
+    before = float(original.read_text())
     for name, student in students.items():
         after = float((answers(student, test) == truth).float().mean())
         records[name] = {"before": before, "after": after, "kept": after / before}

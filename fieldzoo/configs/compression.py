@@ -62,7 +62,7 @@ class LossWeights(Section):
 @dataclass
 class Compression(Section):
     default_budget: Limits = setting(Limits(macs=0.5), "The budget where no budget.* is given.")
-    pruning: Pruning = setting(Pruning(), "How channels are removed.")
+    pruning: Pruning = setting(Pruning(resize_input=False), "How channels are removed.")
     steps: int = setting(1400, "Steps of distillation after pruning.", 0, common=True)
     optimizer: Optimizer = setting(Optimizer("muon", 2e-3), "The optimizer of the distillation.")
     weights: LossWeights = setting(LossWeights(), "The parts of the distillation's loss.")

@@ -18,7 +18,7 @@ RECIPE = ("optimizer", "loss", "compression", "keep_best", "false_alarms_per_hou
 LENGTH = ("max_steps", "max_epochs")
 # What the options of the `compression` group differ in.
 METHOD = {
-    "pruning": ("true_labels", "refit_samples", "remove_blocks", "resize_input", "activation"),
+    "pruning": ("true_labels", "refit_samples", "remove_blocks", "activation"),
     "optimizer": ("freeze_bn_fraction",),
 }
 

@@ -157,13 +157,14 @@ class Pruner:
             options = [width_options(group, self.step, SMALLEST_SHARE) for group in structure.groups]
             if is_last and cost(np.array([widths[0] for widths in options])).max() > 0.8:
                 options = [width_options(group, self.step) for group in structure.groups]
-            sample = _take(batches, settings.importance_samples)
             self._tidy()
+            sample = _take(batches, settings.importance_samples)
             importances = taylor_importance(structure, sample, objective, settings.true_labels)
             widths = allocate(options, importances, cost)
             ranked = (np.argsort(-importance.channels, kind="stable") for importance in importances)
             structure.prune([np.sort(order[:width]) for order, width in zip(ranked, widths, strict=True)], kept)
             in_fast_layout(student, self.example)
+            del sample, structure  # the refit needs their memory
             self._tidy()
             if refit and not is_last:
                 refit(student, kept, thorough=False)

@@ -20,7 +20,7 @@ from fieldzoo.training.speed import release_freed_memory
 from fieldzoo.zoo.model import evaluating
 from fieldzoo.zoo.shape import NORMS
 
-MAX_ACTIVATION = 5 * 10**7  # values at one junction, for all the examples that it is fitted on
+MAX_ACTIVATION = 35 * 10**6  # values at one junction, for all the examples that it is fitted on
 CHUNK_VALUES = 4 * 10**6  # of one pass: the system would have to clear fresh memory for each larger tensor
 CHANNELS_AT_ONCE = 256  # of those that are solved for, to bound the memory
 ROWS_PER_UNKNOWN = 8
@@ -114,7 +114,10 @@ class Refit:
     """
 
     def __init__(self, teacher: nn.Module, batches: Sequence[Any]) -> None:
-        self._teacher, self._junctions, examples = teacher, find_junctions(teacher, batches[0]), joined(batches)
+        self._junctions, examples = find_junctions(teacher, batches[0]), joined(batches)
+        self._activations = {
+            own.activation: teacher.get_submodule(own.activation) for own in self._junctions if own.activation
+        }
         sizes = [junction.shape.numel() for junction in self._junctions]
         counts = [min(len(examples), max(8, MAX_ACTIVATION // max(sizes[first:]))) for first in range(len(sizes))]
         self._first = examples[: min(counts, default=len(examples))]
@@ -127,10 +130,10 @@ class Refit:
                     for junction, count in zip(self._junctions, counts, strict=True):
                         if number * size < count:
                             own.run_to(junction)
-                            self._record(junction, own.value, len(chunk) / count)
+                            self._record(teacher, junction, own.value, len(chunk) / count)
 
-    def _record(self, junction: Junction, maps: Tensor, fraction: float) -> None:
-        layers: list[Any] = list(map(self._teacher.get_submodule, junction.layers))
+    def _record(self, teacher: nn.Module, junction: Junction, maps: Tensor, fraction: float) -> None:
+        layers: list[Any] = list(map(teacher.get_submodule, junction.layers))
         wanted = max(MAX_ROWS, ROWS_PER_UNKNOWN * sum(layer.weight[0].numel() for layer in layers))
         values = _rows(layers[0], maps)
         rows = torch.randperm(len(values))[: math.ceil(wanted * fraction)].sort().values.to(values.device)
@@ -172,7 +175,7 @@ class Refit:
         def solve(values: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
             if not (thorough and junction.activation):
                 return ridge.solve(targets - values)
-            wanted = self._teacher.get_submodule(junction.activation).forward(targets.clone())
+            wanted = self._activations[junction.activation].forward(targets.clone())
             return ridge.solve_through(modules[junction.activation].forward, values, targets - values, wanted)
 
         solved = map(solve, values.split(CHANNELS_AT_ONCE, 1), targets.split(CHANNELS_AT_ONCE, 1))

@@ -1,3 +1,3 @@
 # The bird paper's method: importance from the true labels, channels only, no refit.
 default_budget: {macs: 0.25}
-pruning: {true_labels: true, refit_samples: 0, remove_blocks: false, resize_input: false}
+pruning: {true_labels: true, refit_samples: 0, remove_blocks: false}
