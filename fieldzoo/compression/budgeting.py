@@ -8,7 +8,7 @@ from pathlib import Path
 from torch import nn
 
 from fieldzoo.compression.budget import limits_of
-from fieldzoo.compression.probes import measure_student, write_probes
+from fieldzoo.compression.probes import measure_student, write_probe, write_probes
 from fieldzoo.compression.pruning.cost import Limit
 from fieldzoo.compression.pruning.pruner import Pruner
 from fieldzoo.configs.compression import Limits, Pruning
@@ -48,6 +48,10 @@ def prune_to(
             write_probes(teacher, pruner, Path(folder), format, precision)
             table, reference = measure_probes(Path(folder)), Path(folder, f"probe0.{format}")
         limits = limits_of(budget, pruner.full_work, table)
+        if reference and budget.speedup and pruner.settings.activation:
+            # The probes have the faster activation already, but the speed-up is over the model as it came.
+            write_probe(teacher, pruner.teacher, pruner, reference, precision)
+            limits["speedup"].amount *= measure_student(teacher, pruner.student(), pruner, table, reference)["speedup"]
         # The fitted prices are good to several percent. Measuring the result, and pruning again, closes the gap.
         for attempt in range(4):
             student = pruner.prune(list(limits.values()), batches, objective)

@@ -14,17 +14,20 @@ from torch import nn
 import fieldzoo
 from fieldzoo import FieldzooError, compression
 from fieldzoo.compression import Exclusive, Pruning
+from fieldzoo.compression.budgeting import prune_to
 from fieldzoo.compression.distillation.loss import DistillationLoss
 from fieldzoo.compression.equalisation import equalise
+from fieldzoo.compression.own_model import OwnModel
 from fieldzoo.compression.pruning import knapsack, refit
 from fieldzoo.compression.pruning.allocation import width_options
 from fieldzoo.compression.pruning.cost import WORK, Work, fit_prices
 from fieldzoo.compression.pruning.importance import taylor_importance
 from fieldzoo.compression.pruning.junctions import find_junctions
+from fieldzoo.compression.pruning.pruner import Pruner
 from fieldzoo.compression.pruning.regression import Ridge
 from fieldzoo.compression.pruning.structure import Structure
 from fieldzoo.compression.tracing import count_macs, count_parameters, removable_blocks
-from fieldzoo.configs.compression import LossWeights
+from fieldzoo.configs.compression import Limits, LossWeights
 from fieldzoo.zoo.shape import output_widths
 
 QUICK = Pruning(rounds=2, importance_samples=16, refit_samples=128)
@@ -256,3 +259,22 @@ def test_a_fit_through_a_relu_beats_a_plain_one():
 
     ridge = Ridge(inputs.clone())
     assert error(*ridge.solve_through(torch.relu, base, before, before.relu())) < error(*ridge.solve(before)) / 5
+
+
+def test_a_speedup_is_over_the_model_with_its_own_activation(monkeypatch):
+    def made_up_times(probes):
+        """SiLU doubles them."""
+        return {
+            path: probe.info.metrics["work"]["dense_macs"] * (1 + (b"Sigmoid" in path.read_bytes()))
+            for path, probe in probes.items()
+        }
+
+    monkeypatch.setattr("fieldzoo.runtime.latency_table.latencies_ms", made_up_times)
+    monkeypatch.setattr("fieldzoo.compression.probes.PROBES", [(1, 0), (0.3, 0)])
+    batches = torch.randn(64, 8).split(16)
+    own = OwnModel(nn.Sequential(nn.Linear(8, 240), nn.SiLU(), nn.Linear(240, 4)), batches, "cpu")
+    pruner = Pruner(own.model.network, own.features, Pruning(rounds=1, refit_samples=0, activation="relu"))
+    arguments = own.feed.batches(False), Exclusive(), "onnx", "fp32"
+    student, readings = prune_to(Limits(speedup=6), own.model, pruner, *arguments)
+    assert readings["speedup"] == pytest.approx(6, rel=0.03)
+    assert student.module[0].out_features == pytest.approx(80, abs=2)
