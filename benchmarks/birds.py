@@ -29,6 +29,7 @@ SETS = {
     "station": "europe/station/test/*/*",
     "none": "no-birds/*/*",
 }
+ENTRIES = {"birds-small": "fp32", "birds-tiny": "int8", "birds-europe": "int8", "birds-b0": "fp32"}
 Scores = dict[str, dict[Path, np.ndarray]]  # for each set and each file, [windows, 2 + classes]: start, end, scores
 
 
@@ -108,7 +109,7 @@ def main() -> None:
     work.mkdir(parents=True, exist_ok=True)
     files = {
         name: made(work / f"{name}.tflite", "export", f"checkpoint={name}", f"precision={precision}")
-        for name, precision in {"birds-small": "fp32", "birds-tiny": "int8", "birds-europe": "int8"}.items()
+        for name, precision in ENTRIES.items()
     }
     files |= {path.stem: path for path in options.also}
     models = {name: fieldzoo.load(path) for name, path in files.items()}

@@ -17,6 +17,7 @@ from fieldzoo.runtime.entries import ENTRIES
 ROOT = Path(__file__).parents[2]
 NAMES = [
     "beans-b0",
+    "birds-b0",
     "birds-europe",
     "birds-small",
     "birds-tiny",
@@ -53,7 +54,9 @@ def test_published_sizes_are_true(name):
 
 
 @pytest.mark.parametrize(
-    "name", ["birds-small", "birds-tiny", "birds-europe", *sorted(ENTRIES.glob("*.tflite"))], ids=lambda x: Path(x).name
+    "name",
+    [*(name for name in NAMES if name.startswith("birds")), *sorted(ENTRIES.glob("*.tflite"))],
+    ids=lambda x: Path(x).name,
 )
 @pytest.mark.parametrize("level", [0, 2e-5, 0.01, 0.3])
 def test_the_bird_entries_hear_nothing_in_silence_or_noise(name, level):

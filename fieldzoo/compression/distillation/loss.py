@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import islice
+from statistics import median_low
 from typing import Any, NamedTuple, Protocol
 
 import torch
@@ -159,18 +160,21 @@ class DistillationLoss(nn.Module):
         """The factor at which the inner loss starts with as large a gradient as the loss on the outputs.
 
         Between a sum over the frames and species of birds, and one cross-entropy, it differs a hundredfold.
+        It is a median over small batches, since one example can have ten times the gradient of all the others.
         """
-        weights, squares = [weight for weight in student.parameters() if weight.requires_grad], torch.zeros(2)
-        for inputs in pieces(sample[:BALANCE_SAMPLES], BALANCE_SAMPLES // 4):
+        weights, ratios = [weight for weight in student.parameters() if weight.requires_grad], []
+        for inputs in pieces(sample[:BALANCE_SAMPLES], BALANCE_SAMPLES // 8):
             with evaluating(student):
                 wanted, taught = _run(self._teachers[0], inputs, self.points)
                 with torch.enable_grad():
                     outputs, own = _run(student, inputs, self.points)
                     losses = self.objective.distillation_loss(outputs, wanted), self._inner_loss(own, taught)
-            for number, loss in enumerate(losses):
-                gradients = torch.autograd.grad(loss, weights, retain_graph=True, materialize_grads=True)
-                squares[number] += float(get_total_norm(gradients)) ** 2
-        return float((squares[0] / squares[1].clamp(min=1e-8)).sqrt())
+            outer, inner = (
+                float(get_total_norm(torch.autograd.grad(loss, weights, retain_graph=True, materialize_grads=True)))
+                for loss in losses
+            )
+            ratios.append(outer / max(inner, 1e-4))
+        return median_low(ratios)
 
     def _task_loss(self, outputs: Any, targets: Any) -> Tensor | float:
         """Examples whose targets are NaN have no labels."""
