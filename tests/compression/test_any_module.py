@@ -301,7 +301,7 @@ def test_steps_that_do_harm_are_undone():
 def test_the_inner_loss_weighs_the_same_beside_a_loss_of_any_size():
     teacher, images = (
         nn.Sequential(nn.Sequential(block(3, 8), block(8, 8)), nn.Conv2d(8, 2, 1)),
-        torch.randn(8, 3, 4, 4),
+        torch.randn(4, 3, 4, 4),
     )
     teacher.distillation_points = ["0.1"]
     student = deepcopy(teacher.eval())
@@ -316,3 +316,21 @@ def test_the_inner_loss_weighs_the_same_beside_a_loss_of_any_size():
 
     for size in (0.01, 100):
         assert gradient(size, output=0, inner=2) == pytest.approx(2 * gradient(size, inner=0), rel=1e-3)
+
+
+def test_one_odd_example_does_not_set_the_inner_loss_s_weight():
+    teacher = nn.Sequential(nn.Sequential(block(3, 8), block(8, 8)), nn.Conv2d(8, 2, 1)).eval()
+    teacher.distillation_points = ["0.1"]
+    student, images = deepcopy(teacher), torch.randn(32, 3, 4, 4)
+    nn.init.normal_(student[0][0][0].weight)
+
+    class Touchy(Imitation):
+        def distillation_loss(self, outputs, wanted):
+            is_odd = torch.allclose(wanted[0], teacher(images[:1])[0], atol=1e-5)
+            return super().distillation_loss(outputs, wanted) * (1000 if is_odd else 1)
+
+    usual, touchy = (
+        DistillationLoss(student, teacher, images, kind(teacher(images)), LossWeights()).balance
+        for kind in (Imitation, Touchy)
+    )
+    assert 0.99 * usual <= touchy < 2 * usual
