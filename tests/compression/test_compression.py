@@ -154,12 +154,13 @@ def test_a_task_loss_keeps_negative_targets_and_skips_missing_ones():
     torch.testing.assert_close(loss(student, inputs, targets), (student(inputs) - targets)[:2].square().mean())
 
 
-def test_distillation_brings_the_student_closer():
-    model, inputs = network("test_efficientnet"), torch.cat(images())
+def test_distillation_brings_the_student_closer_on_new_inputs():
+    model = nn.Sequential(nn.Conv2d(3, 32, 1), nn.ReLU(), nn.Conv2d(32, 32, 1), nn.ReLU(), nn.Conv2d(32, 5, 1))
+    inputs = torch.randn(64, 3, 4, 4)
 
     def distance(steps):
-        result = compression.compress(model, images(), macs=0.4, steps=steps, pruning=Pruning(1, 16, 0))
-        return Exclusive().distillation_loss(result.model(inputs), model(inputs))
+        result = compression.compress(model, images(side=4), macs=0.4, steps=steps, lr=1e-2, pruning=Pruning(1, 16, 0))
+        return nn.functional.mse_loss(result.model(inputs), model(inputs))
 
     assert distance(60) < distance(0) / 2
 
