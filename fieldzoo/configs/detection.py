@@ -19,13 +19,22 @@ class ImageData(Data):
     shift: float = setting(0.15, "Largest shift of a training image, as a fraction.", 0, 1, role=AUGMENTATION)
     colour: float = setting(0.2, "Largest change of contrast, tint and brightness.", 0, 1, role=AUGMENTATION)
     noise: float = setting(0.0, "Standard deviation of added noise, where white is 1.", 0, 1, role=AUGMENTATION)
+    synthetic_background: bool = setting(True, "Add blank frames and random shapes as examples of no class.")
 
 
 @dataclass
 class DetectionData(ImageData):
     task: str = changed_default(Data, "task", "detection")
     batch_size: int = changed_default(Data, "batch_size", 8)
+    scale: float = changed_default(ImageData, "scale", 0.6)
+    colour: float = changed_default(ImageData, "colour", 0.3)
     collage: float = setting(0.5, "Fraction of the training images that are made of two.", 0, 1, role=AUGMENTATION)
+    camera: float = setting(
+        0.5, "Fraction of the training images that get another camera's colours and blur.", 0, 1, role=AUGMENTATION
+    )
+    shadows: float = setting(
+        0.5, "Fraction of the training images that get shadows and stains.", 0, 1, role=AUGMENTATION
+    )
 
 
 @dataclass

@@ -16,7 +16,6 @@ class ImageClassData(ImageData):
     path_column: str = changed_default(SoundData, "path_column", "path")
     label_column: str = setting("label", "The column of a manifest with the labels.", role=COLUMN)
     multilabel: bool | Literal["auto"] = changed_default(SoundData, "multilabel", "auto")
-    synthetic_background: bool = setting(True, "Add blank frames and random shapes as examples of no class.")
 
 
 @dataclass

@@ -4,9 +4,10 @@ import math
 
 import numpy as np
 import torch
-from PIL import Image
+from PIL import Image, ImageEnhance, ImageFilter
 
 from fieldzoo.configs.detection import ImageData
+from fieldzoo.datamodules.images.background import synthetic_background
 from fieldzoo.runtime.images.decoding import PADDING_GREY
 
 MIN_VISIBLE = 0.15  # of a box's area, for it to stay a target
@@ -50,6 +51,25 @@ def collage(first: Example, second: Example, rng: np.random.Generator) -> Exampl
     pixels = second[0].copy()
     pixels[: near[3], : near[2]] = first[0][: near[3], : near[2]]
     return pixels, np.concatenate([_visible(first[1], near), _visible(second[1], far)])
+
+
+def other_camera(pixels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Change the saturation, the white balance, the tone curve and the sharpness. A night camera has no colour."""
+    saturation = 0 if rng.random() < 0.25 else rng.uniform(0.3, 1.8)
+    gains = np.exp(rng.normal(0, 0.12, (3, 1))) if saturation else np.ones((3, 1))
+    tones = (np.linspace(0, 1, 256) ** np.exp(rng.uniform(-0.6, 0.6)) * gains).clip(0, 1)
+    image = ImageEnhance.Color(Image.fromarray(pixels)).enhance(saturation)
+    image = image.point((tones * 255).round().astype(int).ravel().tolist())
+    return np.asarray(image.filter(ImageFilter.GaussianBlur(rng.uniform(0.4, 1))) if rng.random() < 0.3 else image)
+
+
+def shadowed(pixels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Lay random shapes over the image, as light and shade or as a veil, so that no floor is learnt by heart."""
+    small = synthetic_background(len(pixels) // 2, rng)  # quicker, and its edges come out soft
+    shapes = np.asarray(Image.fromarray(small).resize(pixels.shape[:2], Image.Resampling.BILINEAR), np.float32)
+    shapes -= small[::4, ::4].mean(axis=(0, 1), dtype=np.float32)
+    change = shapes * (pixels / np.float32(128) if rng.random() < 0.5 else 0.5) * np.float32(rng.uniform(0.3, 1))
+    return (pixels + change).clip(0, 255).astype(np.uint8)
 
 
 def relit(batch: torch.Tensor, settings: ImageData, rng: np.random.Generator) -> torch.Tensor:

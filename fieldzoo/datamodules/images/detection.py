@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,13 +12,16 @@ from scipy.cluster.vq import kmeans
 
 from fieldzoo.configs.detection import DetectionData
 from fieldzoo.datamodules.batches import Batch, Example
-from fieldzoo.datamodules.images.augmentation import collage, relit, warped
+from fieldzoo.datamodules.images.augmentation import collage, other_camera, relit, shadowed, warped
+from fieldzoo.datamodules.images.background import synthetic_background
 from fieldzoo.datamodules.images.datamodule import ImageDataModule
 from fieldzoo.datamodules.images.layouts import image_inventory, read_pictures
 from fieldzoo.datamodules.images.pictures import Box, Picture, boxed_picture
 from fieldzoo.runtime.errors import FieldzooError
 from fieldzoo.runtime.images.decoding import PADDING_GREY, Letterbox, as_input
 from fieldzoo.runtime.inventory import Inventory
+
+SYNTHETIC = 0.1  # the fraction of the training images that are generated, and hold no animal
 
 
 def _numbered(truths: list[np.ndarray]) -> torch.Tensor:
@@ -109,18 +113,29 @@ class DetectionDataModule(ImageDataModule):
         centres = np.resize(kmeans(sizes, count, iter=5, seed=0)[0], (count, 2))
         return torch.tensor(np.exp(centres[np.argsort(-centres.sum(axis=1))]), dtype=torch.float32)
 
-    def draw(self, rng: np.random.Generator, augment: bool = True, mix: bool = True) -> Batch:
-        def example() -> tuple[np.ndarray, np.ndarray]:
-            picture = self.drawn[rng.integers(len(self.drawn))]
-            plain = self.pixels(picture), self._square_truth(picture)
-            return warped(*plain, self.settings, rng) if augment else plain
+    def _example(self, rng: np.random.Generator, chances: np.ndarray, augment: bool) -> tuple[np.ndarray, np.ndarray]:
+        if augment and rng.random() < SYNTHETIC * self.settings.synthetic_background:
+            pixels, truth = synthetic_background(self.side, rng), np.zeros((0, 5))
+        else:
+            picture = self.drawn[rng.choice(len(chances), p=chances)]
+            pixels, truth = self.pixels(picture), self._square_truth(picture)
+        if not augment:
+            return pixels, truth
+        if rng.random() < self.settings.camera:
+            pixels = other_camera(pixels, rng)
+        return warped(pixels, truth, self.settings, rng)
 
+    def draw(self, rng: np.random.Generator, augment: bool = True, mix: bool = True) -> Batch:
+        # A root is drawn by the square root of its size, so that a few frames of another pen are not drowned.
+        roots = np.array([picture.source for picture in self.drawn])
+        chances = np.bincount(roots)[roots] ** -0.5
+        example = partial(self._example, rng, chances / chances.sum(), augment)
         images, targets = [], []
         for _ in range(self.settings.batch_size):
             pixels, truth = example()
             if augment and rng.random() < self.settings.collage:
                 pixels, truth = collage((pixels, truth), example(), rng)
-            images.append(pixels)
+            images.append(shadowed(pixels, rng) if augment and rng.random() < self.settings.shadows else pixels)
             targets.append(truth)
         batch = torch.from_numpy(as_input(np.stack(images)))
         return relit(batch, self.settings, rng) if augment else batch, _numbered(targets)

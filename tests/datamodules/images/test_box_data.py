@@ -4,7 +4,7 @@ import json
 
 import numpy as np
 import pytest
-from makers import read_data, scene
+from makers import make_boxes, read_data, scene
 from PIL import Image
 
 from fieldzoo import FieldzooError
@@ -157,9 +157,35 @@ def test_frames_of_a_video_stay_together(boxes):
 
 
 def test_augmented_boxes_stay_on_their_animals(boxes):
-    data = read_data(boxes, "pig_detection", top_view=True, rotation_degrees=15, colour=0)
+    data = read_data(boxes, "pig_detection", top_view=True, rotation_degrees=15, colour=0, camera=0, shadows=0)
     data.split()
     pictures, targets = data.draw(np.random.default_rng(0))
     assert len(targets) > len(pictures)
     for index, kind, x1, y1, x2, y2 in targets.round().long().tolist():
         assert pictures[index, 2 * kind, y1:y2, x1:x2].mean() > 0.8  # the red plane for sows, the blue for piglets
+
+
+def test_another_camera_and_shadows_leave_the_animals_in_their_boxes(boxes):
+    data = read_data(boxes, "pig_detection", camera=1, shadows=1, batch_size=32)
+    data.split()
+    pictures, targets = data.draw(np.random.default_rng(0))
+    redness, margins = pictures[:, 0] - pictures[:, 2], []
+    for index, kind, x1, y1, x2, y2 in targets.round().long().tolist():
+        margins.append(float(redness[index, y1:y2, x1:x2].mean() - redness[index].mean()) * (-1) ** kind)
+    assert np.median(margins) > 0.3 and 0.05 < np.mean(np.abs(margins) < 0.1) < 0.5  # a night camera sees no colour
+
+
+@pytest.mark.parametrize("generated", [True, False])
+def test_some_training_images_hold_no_animal(boxes, generated):
+    data = read_data(boxes, "pig_detection", collage=0, scale=0, batch_size=100, synthetic_background=generated)
+    data.split()
+    assert len(data.draw(np.random.default_rng(0))[1][:, 0].unique()) in (range(80, 98) if generated else [100])
+
+
+def test_a_small_root_is_drawn_by_the_square_root_of_its_size(boxes, tmp_path):
+    scene(1000)[0].save(make_boxes(tmp_path / "small", 0) / "images/train/other.png")
+    (tmp_path / "small/labels/train/other.txt").write_text("0 0.5 0.5 0.5 0.5")
+    data = read_data([boxes, tmp_path / "small"], "pig_detection", val_fraction=0, batch_size=400)
+    data.split()
+    box_counts = data.draw(np.random.default_rng(0), augment=False)[1][:, 0].long().bincount()
+    assert (box_counts == 1).float().mean() == pytest.approx(1 / (1 + 48**0.5), abs=0.04)
