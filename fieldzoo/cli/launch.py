@@ -18,7 +18,7 @@ from fieldzoo.runtime.errors import FieldzooError
 from fieldzoo.runtime.files import existing
 from fieldzoo.settings.composing import base_config, compose_prepared
 from fieldzoo.settings.merging import OwnConfigs, plain_errors
-from fieldzoo.settings.overrides import QUOTES, for_hydra, quoted
+from fieldzoo.settings.overrides import QUOTES, for_hydra, key_of, quoted
 
 # Hydra writes no folders or logs of its own: every result goes where `output` says.
 QUIET = ["hydra.run.dir=.", "hydra.output_subdir=null", "hydra/job_logging=none", "hydra/hydra_logging=none"]
@@ -82,8 +82,8 @@ def launch(command: str, arguments: list[str], summary: str) -> None:
     for_hydra_itself = [word for word in rest if word.startswith("-")]
     if for_hydra_itself:  # they may have values
         for_hydra_itself = [word for word in rest if word.startswith("-") or "=" not in word]
-    named = {word.partition("=")[0].lstrip("+") for word in rest}
-    if is_split := command == "predict" and "parts" in named and "part" not in named:
+    typed = set(map(key_of, rest))
+    if command == "predict" and "parts" in typed and "part" not in typed:
         flags.multirun = False  # the parts are its sweep
     overrides = [for_hydra(word, flags.multirun) for word in rest if word not in for_hydra_itself]
     for_hydra_itself += ["--multirun"] * flags.multirun + ["--cfg", flags.cfg] * (flags.cfg in ("hydra", "all"))
@@ -100,6 +100,6 @@ def launch(command: str, arguments: list[str], summary: str) -> None:
         print(composition.as_yaml(), end="")
     else:
         settings = composition.checked()
-        if is_split and settings.parts:
+        if command == "predict" and settings.parts and settings.part is None:
             _under_hydra(command, arguments, ["--multirun"], [*overrides, f"++part=range({settings.parts})"], own)
         _run(command, settings)

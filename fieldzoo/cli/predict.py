@@ -70,18 +70,21 @@ def _analyse(analysis: Analysis, checkpoint: Path, output: Path, threads: int) -
         with closing(Journal(_journal_of(output, settings.part), decisive, own, overwrite)) as journal:
             Survey(analysis).run(own, journal, threads)
         return
+    parts = []  # their journals stay to the end, so that after a killed merge no part is scored again
     with closing(Journal(journal_path, decisive, files, overwrite)) as journal:
         results.check_writable(overwrite, checkpoint, journal)
-        for path in filter(Path.exists, (_journal_of(output, part) for part in range(settings.parts or 0))):
-            with closing(Journal(path, decisive, files, overwrite)) as other:
-                journal.absorb(other)
-            path.unlink()
+        for part in range(settings.parts or 0):
+            if (path := _journal_of(output, part)).exists():
+                with closing(Journal(path, decisive, files[part :: settings.parts], overwrite)) as other:
+                    journal.absorb(other)
+                parts.append(path)
         Survey(analysis).run(files, journal, threads)
         results.check_writable(overwrite, checkpoint, journal)  # hours may have passed
         results.write(journal)
         inputs = results.inputs()
         problems = [f"\n  {file}: {problem}" for file in inputs if (problem := results.summary(file)["problem"])]
-    journal_path.unlink()
+    for path in (journal_path, *parts):
+        path.unlink()
     print(f"Analysed {len(inputs) - len(problems)} of {len(inputs)} files into {output}", file=sys.stderr)
     if problems:
         raise FieldzooError(f"{len(problems)} could not be read in full:{''.join(problems)}")

@@ -23,8 +23,8 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 BATCH = 8  # larger batches cost memory and gain no speed on a CPU
 DEFAULTS = Predict()
-COMMON_SETTINGS = ("checkpoint", "input", "output", "overwrite", "threshold", "threads", "classes", "names", "origin")
-FOR_SPLITTING = ("parts", "part")
+COMMON_SETTINGS = {"checkpoint", "input", "output", "overwrite", "origin", "threshold", "classes", "names"}
+COMMON_SETTINGS |= {"threads", "parts", "part"}
 Summary = dict[str, Any]
 Map = Callable[[Callable[[Any], Any], Iterable[Any]], Iterator[Any]]
 
@@ -66,7 +66,7 @@ class Analysis:
 
     def why_unused(self, name: str) -> str | None:
         """The reason, if a setting of `predict` would have no effect."""
-        is_used = name in (*COMMON_SETTINGS, *FOR_SPLITTING, *self.own_settings)
+        is_used = name in (*COMMON_SETTINGS, *self.own_settings)
         is_used |= name == "format" and self.settings.format in self.formats
         return None if is_used else f"it is not for {self.info.task.replace('_', ' ')} models"
 

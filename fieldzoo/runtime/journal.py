@@ -83,7 +83,7 @@ class Journal:
 
     def absorb(self, other: "Journal") -> None:
         """Take over each file that the other has finished, and this one has not."""
-        for file in self._keys:
+        for file in other._keys:
             if self.summary(file) is None and (summary := other.summary(file)) is not None:
                 for block in other.blocks(file):
                     self.add(file, block)
