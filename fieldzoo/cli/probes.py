@@ -5,13 +5,12 @@ from fieldzoo.compression.probes import write_probes
 from fieldzoo.configs.commands import Training
 from fieldzoo.runtime.files import check_writable
 from fieldzoo.workflows.building import open_model_file
-from fieldzoo.zoo.transfer import thawed
+from fieldzoo.zoo.transfer import thawed, with_window
 
 
 def run(settings: Training) -> None:
     check_writable(folder := Path(str(settings.output)), settings.overwrite)
-    model = open_model_file(settings)
-    model = thawed(model)
+    model = thawed(with_window(open_model_file(settings), settings.compression.window_s))
     write_probes(
         model, pruner_for(model, settings.compression.pruning), folder, settings.format or "onnx", settings.precision
     )

@@ -11,8 +11,10 @@ from fieldzoo.compression.budget import limits_of
 from fieldzoo.compression.probes import measure_student, write_probe, write_probes
 from fieldzoo.compression.pruning.cost import Limit
 from fieldzoo.compression.pruning.pruner import Pruner
+from fieldzoo.compression.ram import arena_kb, ram_limits
 from fieldzoo.configs.compression import Limits, Pruning
 from fieldzoo.datamodules.batches import Batch
+from fieldzoo.export.lean_spectrum import with_lean_spectrum
 from fieldzoo.runtime.errors import FieldzooError
 from fieldzoo.runtime.latency_table import measure_probes, read_latency_table
 from fieldzoo.training.objectives import Objective
@@ -20,6 +22,7 @@ from fieldzoo.zoo.model import ZooModel
 from fieldzoo.zoo.transfer import feeding_the_scale
 
 LATENCY_TOLERANCE = 0.06
+MARGINS = {"size_mb": 0.99, "ram_kb": 0.96}  # these must not be over at all, so a correction aims below them
 
 
 def pruner_for(model: ZooModel, settings: Pruning, ignored: Collection[str] = ()) -> Pruner:
@@ -37,37 +40,37 @@ def prune_to(
     precision: str,
     latency_table: str | None = None,
 ) -> tuple[nn.Module, dict[str, float]]:
-    """Return the student, and its measured size and speed if the budget was in those terms."""
+    """Return the student, and its measured size, speed and RAM if the budget was in those terms."""
     if not budget.needs_measuring:
         return pruner.prune(limits_of(budget, pruner.full_work).values(), batches, objective), {}
+    if budget.ram_kb:
+        teacher, format = with_lean_spectrum(teacher), "tflite"
+    ram = ram_limits(budget.ram_kb, teacher, pruner, precision) if budget.ram_kb else {}
     with tempfile.TemporaryDirectory() as folder:
-        reference = None
+        table = reference = None
         if latency_table:
             table = read_latency_table(latency_table)
-        else:
+        elif budget.needs_probes:
             write_probes(teacher, pruner, Path(folder), format, precision)
             table, reference = measure_probes(Path(folder)), Path(folder, f"probe0.{format}")
-        limits = limits_of(budget, pruner.full_work, table)
-        if reference and budget.speedup and pruner.settings.activation:
+        limits = limits_of(budget, pruner.full_work, table) | ram
+        if table and reference and budget.speedup and pruner.settings.activation:
             # The probes have the faster activation already, but the speed-up is over the model as it came.
             write_probe(teacher, pruner.teacher, pruner, reference, precision)
             limits["speedup"].amount *= measure_student(teacher, pruner.student(), pruner, table, reference)["speedup"]
         # The fitted prices are good to several percent. Measuring the result, and pruning again, closes the gap.
         for attempt in range(4):
             student = pruner.prune(list(limits.values()), batches, objective)
-            readings, work = measure_student(teacher, student, pruner, table, reference), pruner.work_of(student)
+            readings = measure_student(teacher, student, pruner, table, reference) if table else {}
+            readings |= {"ram_kb": arena_kb(teacher, student, pruner, precision)} if ram else {}
             missed: dict[str, Limit] = {}
+            work = pruner.work_of(student)
             for name in limits.keys() & readings.keys():
-                limit, ratio = (
-                    limits[name],
-                    (readings[name] / getattr(budget, name)) ** (-1 if name == "speedup" else 1),
-                )
-                is_binding = limit.prices @ work > 0.97 * limit.amount
-                over = ratio > (1 if name == "size_mb" else 1 + LATENCY_TOLERANCE)
-                if over or (is_binding and ratio < 1 - LATENCY_TOLERANCE and attempt < 2):
-                    missed[name] = replace(
-                        limit, amount=limit.prices @ work / ratio * (0.99 if name == "size_mb" else 1)
-                    )
+                limit, used = limits[name], limits[name].prices @ work
+                ratio = (readings[name] / getattr(budget, name)) ** (-1 if name == "speedup" else 1)
+                over = ratio > (1 if name in MARGINS else 1 + LATENCY_TOLERANCE)
+                if over or (used > 0.97 * limit.amount and ratio < 1 - LATENCY_TOLERANCE and attempt < 2):
+                    missed[name] = replace(limit, amount=used / ratio * MARGINS.get(name, 1))
             if not missed:
                 return student, readings
             limits |= missed

@@ -15,6 +15,7 @@ from fieldzoo.compression.equalisation import equalise
 from fieldzoo.compression.fidelity import distance_from
 from fieldzoo.compression.own_model import Compressed, OwnModel, refuse_unexportable
 from fieldzoo.compression.pruning.pruner import Pruner
+from fieldzoo.compression.ram import check_ram_budget
 from fieldzoo.configs.compression import Limits, LossWeights, Pruning
 from fieldzoo.export.converter import check_target
 from fieldzoo.runtime.errors import FieldzooError, suggestion
@@ -48,7 +49,8 @@ def compress(
     params: float | None = None,
     latency_ms: float | None = None,
     size_mb: float | None = None,
-    format: str = "onnx",
+    ram_kb: float | None = None,
+    format: str | None = None,
     precision: str = "fp32",
     steps: int = 400,
     lr: float = 1e-3,
@@ -67,7 +69,8 @@ def compress(
         params: The parameters to keep, likewise.
         latency_ms: The time that its export may take for one input, on this machine.
         size_mb: The size of its export, in millions of bytes.
-        format: "onnx" or "tflite": the export that those two budgets are for.
+        ram_kb: The arena that its export may need in TFLite Micro, in 1,024 bytes.
+        format: "onnx" or "tflite": the export that those budgets are for. By default ONNX, or with `ram_kb` TFLite.
         precision: "fp32" or "int8", likewise.
         steps: Of distillation. 0 stops after the refit.
         lr: The distillation's highest learning rate.
@@ -78,8 +81,10 @@ def compress(
         device: Where distillation runs. By default, on a GPU if there is one. Pruning runs on the CPU.
         seed: By default, the seed that torch was last given.
     """
-    if not (budget := Limits(macs, params, latency_ms, size_mb=size_mb)).is_set:
-        raise FieldzooError("give a budget: macs=, params=, latency_ms= or size_mb=")
+    if not (budget := Limits(macs, params, latency_ms, size_mb=size_mb, ram_kb=ram_kb)).is_set:
+        raise FieldzooError("give a budget: macs=, params=, latency_ms=, size_mb= or ram_kb=")
+    check_ram_budget(budget, format)
+    format = format or "onnx"
     pruning, ignored = pruning or Pruning(), _names(model, ignored_layers)
     seed = torch.initial_seed() if seed is None else seed
     with torch.random.fork_rng(devices=[]):
@@ -99,16 +104,17 @@ def compress(
         features = (network_batch(own.model, batch, augment=False) for batch in batches)
         own.model.network = student = prune_to(budget, own.model, pruner, features, objective, format, precision)[0]
         if steps:
-            refitted = deepcopy(student)
+            # With few examples, steps can undo more than they mend. With targets, they may rightly depart from it.
+            may_go_back = own.feed.holds_out and not (has_targets and own.feed.targets is not None)
+            refitted = deepcopy(student) if may_go_back else None
             loss = DistillationLoss(student, pruner.teacher, own.features, objective, LossWeights())
             own.train(loss, batches, steps, lr, seed)
-            # With few examples, steps can undo more than they mend. With targets, they may rightly depart from it.
-            if own.feed.holds_out and not (has_targets and own.feed.targets is not None):
+            if refitted is not None:
                 distance = distance_from(pruner.teacher, [own.model.frontend(own.feed.held_out)], objective)
                 own.model.network = min([student, refitted], key=distance)
     if pruning.activation == "relu":
         equalise(own.model.network, own.features)
-    return own.result(originals, pruner.whole_layers)
+    return own.result(originals, pruner.whole_layers, bool(ram_kb))
 
 
 def load(path: str | Path, module: nn.Module) -> nn.Module:

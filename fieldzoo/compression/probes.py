@@ -33,16 +33,18 @@ PROBES = [
 ]
 
 
-def write_probe(model: ZooModel, network: nn.Module, pruner: Pruner, path: Path, precision: str) -> None:
+def probe_file(model: ZooModel, network: nn.Module, pruner: Pruner, format: str, precision: str) -> bytes:
+    """An export that is good only for measuring."""
     work = dict(zip(WORK, pruner.work_of(network).tolist(), strict=True))
     probe = make_model(replace(model.info, metrics={"work": work}), model.frontend, network)
-    converter = Converter(probe, path.suffix.removeprefix("."))
-    write_whole(
-        path,
-        converter.in_int8(probe.analysis().probe_inputs()[:1], arbitrary_ranges)
-        if precision == "int8"
-        else converter.in_float(),
-    )
+    converter = Converter(probe, format)
+    if precision == "int8":
+        return converter.in_int8(probe.analysis().probe_inputs()[:1], arbitrary_ranges)
+    return converter.in_float()
+
+
+def write_probe(model: ZooModel, network: nn.Module, pruner: Pruner, path: Path, precision: str) -> None:
+    write_whole(path, probe_file(model, network, pruner, path.suffix.removeprefix("."), precision))
 
 
 def write_probes(model: ZooModel, pruner: Pruner, folder: Path, format: str, precision: str) -> None:

@@ -95,6 +95,23 @@ def remove_unused(network: nn.Module, example: Tensor) -> None:
             network.set_submodule(name, Removed())
 
 
+def runs_like(original: nn.Module, example: Tensor) -> Callable[[Callable[[], nn.Module]], nn.Module | None]:
+    """A test that makes a variant of the network, and returns it if it runs and gives outputs of the same shapes."""
+
+    def shapes(network: nn.Module) -> list[torch.Size]:
+        with evaluating(network):
+            return [output.shape for output in tensors_in(network(example[:1]))]
+
+    def test(make: Callable[[], nn.Module]) -> nn.Module | None:
+        try:
+            return variant if shapes(variant := make()) == expected else None
+        except (RuntimeError, IndexError, ValueError, AssertionError, TypeError, ZeroDivisionError):  # the user's code
+            return None
+
+    expected = shapes(original)
+    return test
+
+
 def count_parameters(network: nn.Module) -> int:
     return sum(parameter.numel() for parameter in network.parameters())
 

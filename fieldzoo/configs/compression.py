@@ -16,10 +16,15 @@ class Limits(Section):
     latency_ms: float | None = setting(None, "Milliseconds that the export may take for one input.", 1e-9, common=True)
     speedup: float | None = setting(None, "How many times as fast the export must become.", 1, common=True)
     size_mb: float | None = setting(None, "Size of the export, in millions of bytes.", 1e-9, common=True)
+    ram_kb: float | None = setting(None, "The arena that TFLite Micro may need, in 1,024 bytes.", 1, common=True)
+
+    @property
+    def needs_probes(self) -> bool:
+        return any((self.latency_ms, self.speedup, self.size_mb))
 
     @property
     def needs_measuring(self) -> bool:
-        return any((self.latency_ms, self.speedup, self.size_mb))
+        return self.needs_probes or bool(self.ram_kb)
 
     @property
     def is_set(self) -> bool:
@@ -63,6 +68,7 @@ class LossWeights(Section):
 class Compression(Section):
     default_budget: Limits = setting(Limits(macs=0.5), "The budget where no budget.* is given.")
     pruning: Pruning = setting(Pruning(resize_input=False), "How channels are removed.")
+    window_s: float | None = setting(None, "Shorten a sound model's window to this many seconds, to save RAM.", 0.1)
     steps: int = setting(1400, "Steps of distillation after pruning.", 0, common=True)
     optimizer: Optimizer = setting(Optimizer("muon", 2e-3), "The optimizer of the distillation.")
     weights: LossWeights = setting(LossWeights(), "The parts of the distillation's loss.")

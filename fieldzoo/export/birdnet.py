@@ -31,7 +31,7 @@ class _AsBirdNET(nn.Module):
     def forward(self, waveform: Tensor) -> Tensor:
         sound = self.resample(waveform)
         windows = torch.cat([sound[:, start : start + self.window] for start in self.starts])
-        scores = self.model.final_scores(windows, self.model(windows))[0]
+        scores = self.model.final_scores(self.model.audible(windows), self.model(windows))[0]
         scores = scores.reshape(len(self.starts), -1, scores.shape[1]).amax(0).clamp(SUREST, 1 - SUREST)
         return scores.log() - (1 - scores).log()
 

@@ -23,8 +23,8 @@ class Graph(nn.Module):
         super().__init__()
         model = deepcopy(model).cpu().float().eval().requires_grad_(False)
         self.frontend, self.network = model.frontend, Quantisable(model.network)
-        self._logits, self._scores = model.logits, model.final_scores
+        self._audible, self._logits, self._scores = model.audible, model.logits, model.final_scores
         self.eval()
 
     def forward(self, inputs: Tensor) -> tuple[Tensor, ...]:
-        return self._scores(inputs, self._logits(self.network(self.frontend(inputs))))
+        return self._scores(self._audible(inputs), self._logits(self.network(self.frontend(inputs))))

@@ -33,16 +33,24 @@ def _interpreter(content: bytes, arena_bytes: int) -> Any:
         return None
 
 
-def check(content: bytes, exported: Export) -> Needs:
-    """Find the smallest arena, and in it compare the scores with LiteRT's."""
+def _operators(content: bytes) -> list[str]:
     model: Any = flatbuffer_utils.read_model_from_bytearray(bytearray(content))
-    operators = sorted({flatbuffer_utils.opcode_to_name(model, op.opcodeIndex) for op in model.subgraphs[0].operators})
+    return sorted({flatbuffer_utils.opcode_to_name(model, op.opcodeIndex) for op in model.subgraphs[0].operators})
+
+
+def smallest_arena(content: bytes) -> int:
+    """In bytes."""
     if not _interpreter(content, ARENAS[-1]):
         raise FieldzooError(
-            f"TFLite Micro cannot run this model, which uses {', '.join(operators)}; nothing was written. "
+            f"TFLite Micro cannot run this model, which uses {', '.join(_operators(content))}; nothing was written. "
             "In int8 it needs int8 activations, as `fieldzoo compress compression=int8` allows"
         )
-    arena_bytes = ARENAS[bisect_left(ARENAS, True, key=lambda size: bool(_interpreter(content, size)))]
+    return ARENAS[bisect_left(ARENAS, True, key=lambda size: bool(_interpreter(content, size)))]
+
+
+def check(content: bytes, exported: Export) -> Needs:
+    """Find the smallest arena, and in it compare the scores with LiteRT's."""
+    arena_bytes = smallest_arena(content)
     interpreter, difference = _interpreter(content, arena_bytes), 0.0
     for example in exported.analysis().probe_inputs():
         interpreter.set_input(np.ascontiguousarray(example[None]), 0)
@@ -51,7 +59,7 @@ def check(content: bytes, exported: Export) -> Needs:
         difference = np.maximum(difference, np.abs(interpreter.get_output(len(expected) - 1) - expected[-1]).max())
     if not difference <= TOLERANCE[exported.info.precision]:
         raise FieldzooError(f"TFLite Micro's scores differ from LiteRT's by {difference:.2g}; nothing was written")
-    return Needs(arena_bytes, operators, float(difference))
+    return Needs(arena_bytes, _operators(content), float(difference))
 
 
 def _c_string(text: str) -> str:

@@ -67,7 +67,7 @@ def for_other_commands(command: str, settings: Command) -> Reasons:
     if command != "train" and settings.budget.max_drop is None:
         reasons["compression.trials"] = "it is for budget.max_drop"
     if command == "compress" and not settings.limits.needs_measuring:
-        reasons |= _because("it is for budgets of time or size, and for export", "format", "precision")
+        reasons |= _because("it is for budgets of time, size or RAM, and for export", "format", "precision")
     return reasons
 
 
@@ -116,7 +116,9 @@ def without_effect(settings: Command, source: ModelInfo | None) -> Reasons:
         reasons |= _because("data.folds holds out each fold in turn", "data.val_fraction", "keep_best")
     if data.roots:
         reasons["generated_recordings"] = "data.root is given"
-    if not settings.limits.needs_measuring:
+    if not hasattr(data, "annotations"):
+        reasons["compression.window_s"] = "it is for sound"
+    if not settings.limits.needs_probes:
         reasons["budget.latency_table"] = "it is for budget.latency_ms, budget.speedup and budget.size_mb"
     return reasons | _not_for_the_network(settings)
 

@@ -117,7 +117,7 @@ class TrainingModule(LightningModule):
         outputs = self.model.network(features)
         loss = self.objective.loss(outputs, targets)
         self.log(f"{stage}/loss", loss, batch_size=len(features), prog_bar=True, sync_dist=True)
-        self.update_metric(self.model.final_scores(batch[0], self.model.logits(outputs)), targets)
+        self.update_metric(self.model.final_scores(self.model.audible(batch[0]), self.model.logits(outputs)), targets)
 
     def _log_metric(self, stage: str) -> float:
         if self.metric is None or not self.metric.update_called:
@@ -144,7 +144,7 @@ class TrainingModule(LightningModule):
         """`(probabilities,)`, or `(boxes, scores)` for a detector."""
         inputs = batch if isinstance(batch, Tensor) else batch[0]
         features, _ = network_batch(self.model, (inputs, None), augment=False)
-        return self.model.final_scores(inputs, self.model.logits(self.model.network(features)))
+        return self.model.final_scores(self.model.audible(inputs), self.model.logits(self.model.network(features)))
 
     @property
     def planned_steps(self) -> int:

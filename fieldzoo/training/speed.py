@@ -17,21 +17,26 @@ CPU = torch.device("cpu")
 SMALL_MAP = 36  # positions
 
 
+@lru_cache
+def _glibc() -> ctypes.CDLL | None:
+    return ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
+
+
 def keep_freed_memory() -> None:
     """glibc hands large blocks back to the system, so every step would fault its activations in again.
 
     This holds for the whole process, so only the command line calls it.
     """
-    if platform.libc_ver()[0] == "glibc":
+    if glibc := _glibc():
         trim_threshold, mmap_max = -1, -4
-        ctypes.CDLL(None).mallopt(trim_threshold, 2**31 - 1)
-        ctypes.CDLL(None).mallopt(mmap_max, 0)
+        glibc.mallopt(trim_threshold, 2**31 - 1)
+        glibc.mallopt(mmap_max, 0)
 
 
 def release_freed_memory() -> None:
     """Between stages whose tensors differ in size, the holes that one leaves in the heap are of no use to the next."""
-    if platform.libc_ver()[0] == "glibc":
-        ctypes.CDLL(None).malloc_trim(0)
+    if glibc := _glibc():
+        glibc.malloc_trim(0)
 
 
 def has_bfloat16() -> bool:

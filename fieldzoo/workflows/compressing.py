@@ -15,6 +15,7 @@ from fieldzoo.compression.budgeting import prune_to, pruner_for
 from fieldzoo.compression.distillation.live import LiveTeacher, open_live
 from fieldzoo.compression.distillation.loss import DistillationLoss
 from fieldzoo.compression.equalisation import equalise
+from fieldzoo.compression.ram import check_ram_budget
 from fieldzoo.compression.tracing import is_dense
 from fieldzoo.configs.commands import Training
 from fieldzoo.configs.compression import Budget
@@ -34,7 +35,7 @@ from fieldzoo.workflows.ownership import MODEL, PRUNED, REPORT, owned_folder, wr
 from fieldzoo.zoo.model import ZooModel, make_model
 from fieldzoo.zoo.shape import output_widths
 from fieldzoo.zoo.storage import load_model, save_model
-from fieldzoo.zoo.transfer import refrozen, thawed
+from fieldzoo.zoo.transfer import refrozen, thawed, with_window
 
 RANK_PATIENCE_S = 3600
 
@@ -44,6 +45,7 @@ def check_budget(settings: Training) -> None:
         raise FieldzooError("budget.max_drop cannot be combined with another budget")
     if settings.budget.max_drop is None and not settings.limits.is_set:
         raise FieldzooError("give a budget, such as budget.macs=0.5")
+    check_ram_budget(settings.limits, settings.format)
 
 
 def _pruned_by_main_process(path: Path, workspace: Workspace) -> ZooModel:
@@ -77,7 +79,7 @@ def _compress(
 ) -> dict[str, Any] | None:
     started, method, seed = time.monotonic(), settings.compression, settings.seed
     torch.manual_seed(seed)
-    teacher = thawed(teacher)
+    teacher = thawed(with_window(teacher, method.window_s))
     pruner = pruner_for(teacher, method.pruning)
     pruner.refuse_impossible(limits_of(settings.limits, pruner.full_work).values())
     info = deepcopy(teacher.info)
@@ -160,7 +162,7 @@ def _compress(
 
 def _smallest_within_drop(settings: Training, teacher: ZooModel, folder: Path, max_drop: float) -> dict[str, Any]:
     """Bisect the fraction of the MACs, on a log scale. Each trial is a whole compression in a folder of its own."""
-    pruner = pruner_for(thawed(teacher), settings.compression.pruning)
+    pruner = pruner_for(thawed(with_window(teacher, settings.compression.window_s)), settings.compression.pruning)
     prices = limits_of(Budget(macs=1), pruner.full_work)["macs"].prices
     low, high = max(0.01, 1.05 * (prices @ pruner.least_work) / (prices @ pruner.full_work)), 1.0
     trials, best = [], None

@@ -50,9 +50,9 @@ def _pipeline(settings: Training, source: ZooModel | None, fold: str | None, fol
         for stage, model in models.items():
             precision = settings.precision if stage == "compressed" else "fp32"
             path = Path(folders[stage], f"model.{format}")
-            facts = export_checked(
-                model, data, path, precision, settings.max_drop, settings.overwrite or settings.resume
-            )
+            is_for_micro = bool(settings.limits.ram_kb)
+            overwrite = settings.overwrite or settings.resume
+            facts = export_checked(model, data, path, precision, settings.max_drop, overwrite, is_for_micro)
             name = f"{stage}, {format} {precision}"
             rows[name] = {metric: facts.get(metric), "parameters": model.info.parameters, "macs": model.info.macs}
             rows[name]["size_mb"], exports[name] = facts["size_mb"], Export(path)

@@ -26,8 +26,7 @@ class Classifier(ZooModel):
             return (with_none(logits).softmax(1)[:, :-1],)
         return (logits.sigmoid() if self.info.multilabel else logits.softmax(1),)
 
-    def final_scores(self, inputs: Tensor, logits: Tensor) -> tuple[Tensor, ...]:
-        scores = self.scores(logits)
+    def audible(self, inputs: Tensor) -> Tensor | None:
         if not self.info.mutes_flat_input:
-            return scores
-        return (scores[0] * (inputs.amax(1, keepdim=True) - inputs.amin(1, keepdim=True) >= FLAT_RANGE),)
+            return None
+        return inputs.amax(1, keepdim=True) - inputs.amin(1, keepdim=True) >= FLAT_RANGE

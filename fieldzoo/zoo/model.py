@@ -55,9 +55,14 @@ class ZooModel(nn.Module, Predictor):
         """Logits -> `(probabilities,)`, or `(boxes, scores)` for a detector."""
         return tuple(logits) if isinstance(logits, list | tuple) else (logits,)
 
-    def final_scores(self, inputs: Tensor, logits: Any) -> tuple[Tensor, ...]:
-        """What `infer` and an export return."""
-        return self.scores(logits)
+    def audible(self, inputs: Tensor) -> Tensor | None:
+        """[batch, 1]: false where an input is to score nothing. None if that is never so."""
+        return None
+
+    def final_scores(self, audible: Tensor | None, logits: Any) -> tuple[Tensor, ...]:
+        """What `infer` and an export return. With `audible` found first, a runtime can free the input early."""
+        scores = self.scores(logits)
+        return scores if audible is None else (scores[0] * audible,)
 
     def adapt_to(self, data: Any) -> None:
         """Fit what a new network takes from its datamodule before the training."""
@@ -74,7 +79,7 @@ class ZooModel(nn.Module, Predictor):
     def infer(self, inputs: np.ndarray) -> list[np.ndarray]:
         with evaluating(self):
             batch = self._tensor(inputs)
-            return [output.float().cpu().numpy() for output in self.final_scores(batch, self(batch))]
+            return [output.float().cpu().numpy() for output in self.final_scores(self.audible(batch), self(batch))]
 
     def embed(self, source: Any, sample_rate: int | None = None) -> Tensor:
         """Features before the classifier, one row for each segment, image or table row.

@@ -1,4 +1,4 @@
-"""Give a trained model other classes."""
+"""Give a trained model other classes or a shorter window."""
 
 from collections import OrderedDict
 from copy import deepcopy
@@ -33,6 +33,18 @@ def with_classes(source: ZooModel, count: int) -> ZooModel:
 
 class Thawed(nn.Sequential):
     """A frozen backbone, the scaling of its features and the MLP on them, as one network."""
+
+
+def with_window(model: ZooModel, seconds: float | None) -> ZooModel:
+    """The same network on shorter windows, which overlap as before."""
+    info = model.info
+    if seconds is None or (window := round(seconds * info.sample_rate)) == info.window_samples:
+        return model
+    rate = info.sample_rate
+    check_range("compression.window_s", seconds, 2 * info.frontend["n_fft"] / rate, info.window_samples / rate)
+    hop = round(info.hop_samples * window / info.window_samples)
+    shorter = replace(info, window_samples=window, hop_samples=hop, input_shape=[window])
+    return make_model(shorter, model.frontend, model.network)
 
 
 def thawed(model: ZooModel) -> ZooModel:

@@ -257,8 +257,8 @@ def test_the_input_stays_where_its_detail_counts_or_its_size_is_fixed():
     result = compression.compress(Blurry(), stripes.split(16), macs=0.6, **QUICK)
     assert type(result.model.body[0]) is nn.Conv2d
     flat = nn.Sequential(nn.Conv2d(3, 8, 3, 4), nn.Flatten(), nn.Linear(8 * 24 * 24, 2))
-    assert possible_scales(flat, stripes) == possible_scales(UNet(), stripes) == []
-    assert possible_scales(Blurry(), stripes) == [side / 96 for side in (64, 72, 80, 88)]
+    assert possible_scales(flat, stripes, callable) == possible_scales(UNet(), stripes, callable) == []
+    assert possible_scales(Blurry(), stripes, callable) == [side / 96 for side in (64, 72, 80, 88)]
 
 
 @pytest.mark.parametrize("format", ["onnx", "tflite"])

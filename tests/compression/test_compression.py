@@ -20,7 +20,7 @@ from fieldzoo.compression.equalisation import equalise
 from fieldzoo.compression.own_model import OwnModel
 from fieldzoo.compression.pruning import knapsack, refit
 from fieldzoo.compression.pruning.allocation import width_options
-from fieldzoo.compression.pruning.cost import WORK, Work, fit_prices
+from fieldzoo.compression.pruning.cost import SUMS, WORK, Work, fit_prices
 from fieldzoo.compression.pruning.importance import taylor_importance
 from fieldzoo.compression.pruning.junctions import find_junctions
 from fieldzoo.compression.pruning.pruner import Pruner
@@ -204,10 +204,10 @@ def test_resnet18_is_untouched_and_its_result_reloads_and_exports(tmp_path):
 
 def test_prices_are_recovered_from_probes():
     rng = np.random.default_rng(0)
-    prices = rng.random(len(WORK)) * 10.0 ** -np.arange(len(WORK))
-    work = rng.random((12, len(WORK))) * 10.0 ** np.arange(len(WORK))
-    probes = [{"work": dict(zip(WORK, row, strict=True)), "latency_ms": row @ prices} for row in work]
-    assert fit_prices(probes, "latency_ms") == pytest.approx(prices, rel=1e-6)
+    prices = rng.random(len(SUMS)) * 10.0 ** -np.arange(len(SUMS))
+    work = rng.random((12, len(SUMS))) * 10.0 ** np.arange(len(SUMS))
+    probes = [{"work": dict(zip(SUMS, row, strict=True)), "latency_ms": row @ prices} for row in work]
+    assert fit_prices(probes, "latency_ms") == pytest.approx([*prices, 0], rel=1e-6)
 
 
 @pytest.mark.parametrize("activation", [nn.ReLU, nn.SiLU])

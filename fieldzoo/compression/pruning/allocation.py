@@ -24,29 +24,55 @@ def _losses(importance: Importance, options: np.ndarray) -> np.ndarray:
     return np.where(options == 0, np.maximum(lost, importance.together), lost)
 
 
+class _Choices:
+    """A choice is an index into each group's options."""
+
+    def __init__(self, options: Sequence[np.ndarray], importances: Sequence[Importance]) -> None:
+        self.options, self.losses = options, list(map(_losses, importances, options))
+
+    def widths(self, choice: np.ndarray) -> np.ndarray:
+        return np.array([widths[index] for widths, index in zip(self.options, choice, strict=True)])
+
+    def lost(self, choice: np.ndarray) -> float:
+        return sum(loss[index] for loss, index in zip(self.losses, choice, strict=True))
+
+    def widened(self, choice: np.ndarray, cost: Cost) -> np.ndarray:
+        """Take the step that wins back the most, for as long as any fits."""
+        while True:
+            open_groups = (group for group, index in enumerate(choice) if index + 1 < len(self.options[group]))
+            wider = sorted((_changed(choice, group, choice[group] + 1) for group in open_groups), key=self.lost)
+            if (step := next((own for own in wider if cost(self.widths(own)).max() <= 1), None)) is None:
+                return choice
+            choice = step
+
+
+def _changed(choice: np.ndarray, group: int, index: int) -> np.ndarray:
+    return np.where(np.arange(len(choice)) == group, index, choice)
+
+
+def within_peak(options: Sequence[np.ndarray], importances: Sequence[Importance], peak: Cost) -> list[np.ndarray]:
+    """Drop the widest options, so that any choice of the others fits. A knapsack can only hold sums, and no maximum."""
+    choices, narrowest = _Choices(options, importances), np.zeros(len(options), int)
+    least = max(1, peak(choices.widths(narrowest)).max())
+    ceilings = choices.widened(narrowest, lambda widths: peak(widths) / least)
+    return [widths[: index + 1] for widths, index in zip(options, ceilings, strict=True)]
+
+
 def knapsack_widths(options: Sequence[np.ndarray], importances: Sequence[Importance], cost: Cost) -> np.ndarray:
     """The widths that lose the least importance within the limits, or the narrowest if none fit.
 
     Cost is bilinear in the widths. It is linearised around the latest answer, and the true cost decides.
     """
-    losses = list(map(_losses, importances, options))
+    choices = _Choices(options, importances)
+    widths_of, lost = choices.widths, choices.lost
     choice = np.array([len(widths) - 1 for widths in options])
-
-    def widths_of(choice: np.ndarray) -> np.ndarray:
-        return np.array([widths[index] for widths, index in zip(options, choice, strict=True)])
-
-    def changed(choice: np.ndarray, group: int, index: int) -> np.ndarray:
-        return np.where(np.arange(len(choice)) == group, index, choice)
-
-    def lost(choice: np.ndarray) -> float:
-        return sum(loss[index] for loss, index in zip(losses, choice, strict=True))
 
     def marginal_costs(around: np.ndarray) -> list[np.ndarray]:
         # A removed block would hide the cost of the groups inside it, so it counts at its narrowest.
         around = np.where(widths_of(around) == 0, 1, around)
         base = cost(widths_of(around))
         return [
-            np.array([cost(widths_of(changed(around, group, index))) - base for index in range(len(widths))])
+            np.array([cost(widths_of(_changed(around, group, index))) - base for index in range(len(widths))])
             for group, widths in enumerate(options)
         ]
 
@@ -55,7 +81,7 @@ def knapsack_widths(options: Sequence[np.ndarray], importances: Sequence[Importa
         if attempt < 2:
             costs = marginal_costs(choice)
         room = 1 - cost(widths_of(choice)) + sum(group[index] for group, index in zip(costs, choice, strict=True))
-        solution = knapsack.solve(losses, costs, room - 0.002 * max(0, attempt - 2))
+        solution = knapsack.solve(choices.losses, costs, room - 0.002 * max(0, attempt - 2))
         if solution is None:
             break
         choice = np.array(solution)
@@ -64,13 +90,7 @@ def knapsack_widths(options: Sequence[np.ndarray], importances: Sequence[Importa
             best = choice
         if 0.99 <= used <= 1:
             break
-
-    # Spend what the linearisation left over, wherever a step wins back the most.
-    while True:
-        wider = [changed(best, group, index + 1) for group, index in enumerate(best) if index + 1 < len(options[group])]
-        if not (fitting := [choice for choice in wider if cost(widths_of(choice)).max() <= 1]):
-            return widths_of(best)
-        best = min(fitting, key=lost)
+    return widths_of(choices.widened(best, cost))  # with what the linearisation left over
 
 
 def uniform_widths(options: Sequence[np.ndarray], importances: Sequence[Importance], cost: Cost) -> np.ndarray:

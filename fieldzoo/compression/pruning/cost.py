@@ -13,8 +13,9 @@ from fieldzoo.compression.pruning.structure import Structure
 from fieldzoo.compression.tracing import WEIGHTED, count_macs, count_parameters, is_dense, names_of, within
 from fieldzoo.zoo.shape import NORMS
 
-# Every cost is a weighted sum of these amounts of work.
-WORK = ("fixed", "dense_macs", "grouped_macs", "activations", "gated_activations", "layers", "channels", "parameters")
+# Every cost is a weighted sum of these amounts of work, most of which are sums over the layers.
+SUMS = ("fixed", "dense_macs", "grouped_macs", "activations", "gated_activations", "layers", "channels", "parameters")
+WORK = (*SUMS, "peak")  # the most values that one layer takes and gives, which are in RAM together
 
 
 def _sizes(layer: Any) -> tuple[int, int, int]:
@@ -47,6 +48,7 @@ class Work:
         self._outputs, self._inputs, self._taps = np.array(list(map(_sizes, layers))).reshape(-1, 3).T
         self._vectors = np.array([sum(p.ndim == 1 for p in layer.parameters(False)) for layer in layers])
         self._positions = np.array([structure.positions.get(name, 0) for name in names])
+        self._input_positions = self._positions * [np.prod(getattr(layer, "stride", 1)) for layer in layers]
         # A gate computes at one position, but pools and scales the whole map that the layer before it made.
         self._gated = np.zeros(len(names))
         for name in (name for group in groups if group.block for name in group.inputs):
@@ -56,13 +58,14 @@ class Work:
         self._other_macs = self._other_parameters = 0.0
         own = self(self.widths)
         self._other_macs = count_macs(network, structure.example) - own @ prices_of("dense_macs", "grouped_macs")
-        self._other_parameters = count_parameters(network) - own[-1]
+        self._other_parameters = count_parameters(network) - own @ prices_of("parameters")
 
     def __call__(self, widths: np.ndarray) -> np.ndarray:
         """[groups] -> [kinds of work]"""
         alive = self._dies_with @ (widths == 0) == 0
         outputs = (self._outputs + self._per_output @ (widths - self.widths)) * alive
-        weights = outputs * (self._inputs + self._per_input @ (widths - self.widths)) * self._taps
+        inputs = (self._inputs + self._per_input @ (widths - self.widths)) * alive
+        weights = outputs * inputs * self._taps
         macs = weights * self._positions
         amounts = [
             1,
@@ -72,7 +75,9 @@ class Work:
             outputs @ self._gated,
         ]
         parameters = weights.sum() + outputs @ self._vectors + self._other_parameters
-        return np.array([*amounts, (alive & self._weighted).sum(), outputs @ self._weighted, parameters]).round()
+        held = np.where(self._dense, inputs, outputs) * self._input_positions + outputs * self._positions
+        peak = held[self._weighted].max(initial=0)
+        return np.array([*amounts, (alive & self._weighted).sum(), outputs @ self._weighted, parameters, peak]).round()
 
 
 @dataclass
@@ -88,7 +93,7 @@ def prices_of(*kinds: str) -> np.ndarray:
 
 def fit_prices(probes: Sequence[Mapping[str, Any]], measure: str) -> np.ndarray:
     """The non-negative prices that best explain the probes' measured latency or size, in relative terms."""
-    work = np.array([[probe["work"][kind] for kind in WORK] for probe in probes], float)
+    work = np.array([[probe["work"][kind] for kind in SUMS] for probe in probes], float)
     relative = work / np.array([probe[measure] for probe in probes])[:, None]
     scale = relative.max(axis=0).clip(1e-30)
-    return nnls(relative / scale, np.ones(len(probes)))[0] / scale
+    return np.append(nnls(relative / scale, np.ones(len(probes)))[0] / scale, 0)

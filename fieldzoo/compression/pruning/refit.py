@@ -120,6 +120,7 @@ class Refit:
         }
         sizes = [junction.shape.numel() for junction in self._junctions]
         counts = [min(len(examples), max(8, MAX_ACTIVATION // max(sizes[first:]))) for first in range(len(sizes))]
+        self._is_large = max(sizes, default=0) * len(examples) > MAX_ACTIVATION
         self._first = examples[: min(counts, default=len(examples))]
         size = max(2, CHUNK_VALUES // max(sizes, default=1))
         self._chunks = pieces(examples[: max(counts, default=0)], size)
@@ -156,7 +157,8 @@ class Refit:
                     own.run_to(junction)
                 self._solve(junction, modules, present, kept[next(iter(junction.layers))], thorough)
                 ahead.difference_update(junction.layers)
-                release_freed_memory()
+                if self._is_large:
+                    release_freed_memory()
 
     def _solve(
         self, junction: Junction, modules: dict[str, Any], passes: list[_Pass], channels: Tensor, thorough: bool

@@ -12,8 +12,7 @@ import torch_pruning as tp
 from torch import Tensor, nn
 from torch_pruning.dependency.index_mapping import update_index_mapping
 
-from fieldzoo.compression.inputs import tensors_in
-from fieldzoo.compression.tracing import WEIGHTED, is_dense, names_of, positions, removable_blocks, within
+from fieldzoo.compression.tracing import WEIGHTED, is_dense, names_of, positions, removable_blocks, runs_like, within
 from fieldzoo.zoo.shape import NORMS, Removed, has_heads, output_widths, update_stated_widths
 
 # Layers whose width a model file can store. Channels that pass through any other stay.
@@ -182,23 +181,16 @@ def narrow(network: nn.Module, example: Tensor, width: float) -> None:
 def unprunable_groups(network: nn.Module, example: Tensor) -> frozenset[str]:
     """Roots of groups that break the network when narrowed, as when its forward hard-codes a width. Found by trying."""
 
-    def survives(roots: list[str]) -> bool:
+    def narrowed(roots: list[str]) -> nn.Module:
         trial = Structure(deepcopy(network), example)
-        try:
-            trial.prune([np.arange(g.width - (g.root in roots and g.width > 1)) for g in trial.groups])
-            return _shapes(trial.network(example[:1])) == expected
-        except (RuntimeError, IndexError, ValueError, AssertionError, TypeError, ZeroDivisionError):
-            return False
+        trial.prune([np.arange(g.width - (g.root in roots and g.width > 1)) for g in trial.groups])
+        return trial.network
 
     def culprits(roots: list[str]) -> list[str]:
-        if not roots or survives(roots):
+        if not roots or if_it_runs(lambda: narrowed(roots)) is not None:
             return []
         half = len(roots) // 2
         return roots if half == 0 else culprits(roots[:half]) + culprits(roots[half:])
 
-    expected = _shapes(network.eval()(example[:1]))
+    if_it_runs = runs_like(network, example)
     return frozenset(culprits([group.root for group in Structure(network, example).groups]))
-
-
-def _shapes(outputs: object) -> list[torch.Size]:
-    return [output.shape for output in tensors_in(outputs)]

@@ -8,7 +8,7 @@ from torch.nn import functional as F
 from torchaudio.functional import melscale_fbanks
 
 from fieldzoo.runtime.errors import FieldzooError, check_choice, check_range
-from fieldzoo.zoo.frontends.spectrum import PowerSpectrum, frames_of
+from fieldzoo.zoo.frontends.spectrum import PowerSpectrum, frames_of, spread_over
 
 FFT_SIZES = [2**power for power in range(6, 14)]
 USUAL_LEVEL = -2.0  # of log-mel power
@@ -30,11 +30,11 @@ class MelBands(nn.Module):
             raise FieldzooError(
                 f"the band of {f_min} to {f_max} Hz must lie below half of model.frontend.sample_rate={sample_rate}"
             )
-        self.n_fft, self.hop = n_fft, hop
-        self.spectrum = PowerSpectrum(n_fft, int(f_max * n_fft / sample_rate))
+        self.n_fft, self.hop, self.highest_bin = n_fft, hop, int(f_max * n_fft / sample_rate)
+        self.spectrum = PowerSpectrum(n_fft, self.highest_bin)
         with warnings.catch_warnings(action="ignore"):  # a band narrower than a bin is merely constant
-            filters = melscale_fbanks(n_fft // 2 + 1, f_min, f_max, mels, sample_rate)
-        self.register_buffer("filters", self.spectrum.arrange(filters), persistent=False)
+            self.plain_filters = melscale_fbanks(n_fft // 2 + 1, f_min, f_max, mels, sample_rate)
+        self.register_buffer("filters", spread_over(self.spectrum.bins, self.plain_filters), persistent=False)
 
     def forward(self, waveform: Tensor) -> Tensor:
         return self.spectrum(frames_of(waveform, self.n_fft, self.hop)) @ self.filters
@@ -84,7 +84,7 @@ class LogMel(nn.Module):
         level = (power + floor).log()
         if self.skip_silence:
             heard = (power.mean(2, keepdim=True) / SILENCE).clamp(max=1)  # [batch, frames, 1]
-            band_mean = heard.mT @ level / heard.sum(1, keepdim=True).clamp(min=1e-3)
+            band_mean = (heard * level).sum(1, keepdim=True) / heard.sum(1, keepdim=True).clamp(min=1e-3)
             level = band_mean + heard * (level - band_mean)
         else:
             band_mean = level.mean(1, keepdim=True)
@@ -108,7 +108,8 @@ class Spectrogram(nn.Module):
         self.n_fft, self.hop, self.size, self.pre_emphasis = n_fft, hop, round(size * resolution), pre_emphasis
         low, high = (int(band[edge] * n_fft / band["sample_rate"]) for edge in ("f_min", "f_max"))
         self.spectrum = PowerSpectrum(n_fft, high)
-        self.register_buffer("order", self.spectrum.arrange(torch.eye(n_fft // 2 + 1)[:, low:high]), persistent=False)
+        order = spread_over(self.spectrum.bins, torch.eye(n_fft // 2 + 1)[:, low:high])
+        self.register_buffer("order", order, persistent=False)
 
     def forward(self, waveform: Tensor) -> Tensor:
         waveform = waveform - self.pre_emphasis * F.pad(waveform[:, :-1], (1, 0))

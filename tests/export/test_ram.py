@@ -1,0 +1,70 @@
+"""Budgets of RAM, and the spectrum that needs little of it."""
+
+import numpy as np
+import pytest
+import torch
+from torch import nn
+
+import fieldzoo
+from fieldzoo import compression
+from fieldzoo.compression.pruning.allocation import within_peak
+from fieldzoo.compression.pruning.importance import Importance
+from fieldzoo.export.lean_spectrum import LeanMelBands
+from fieldzoo.runtime.errors import FieldzooError
+from fieldzoo.zoo.frontends.spectrograms import MelBands
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_the_lean_spectrum_is_the_usual_one(seed):
+    rng = np.random.default_rng(seed)
+    n_fft = 2 ** int(rng.integers(6, 12))
+    hop, mels = 8 * int(rng.integers(n_fft // 32 + 1, n_fft // 8 + 1)), int(rng.integers(4, 100))
+    bands = MelBands(16_000, n_fft, hop, mels, rng.uniform(0, 500), rng.choice([8000, rng.uniform(1000, 8000)]))
+    sound = torch.from_numpy(rng.standard_normal((1, int(rng.integers(n_fft, 30 * n_fft))), np.float32))
+    torch.testing.assert_close(LeanMelBands(bands)(sound), bands(sound), rtol=1e-3, atol=1e-3)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_any_choice_below_the_ceilings_fits_and_no_ceiling_could_rise(seed):
+    rng, options = np.random.default_rng(seed), [np.arange(1, 9)] * 5
+    sizes, importances = rng.uniform(1, 10, 5), [Importance(rng.random(8), 0.0) for _ in options]
+
+    def peak(widths):
+        return np.convolve(widths * sizes, [1, 1]) / 40
+
+    ceilings = np.array([own[-1] for own in within_peak(options, importances, peak)])
+    assert peak(ceilings).max() <= 1
+    assert all(peak(ceilings + step).max() > 1 for step in np.eye(5)[ceilings < 8])
+
+
+def test_a_network_that_is_too_wide_at_its_start_fits_the_arena(tmp_path):
+    runtime = pytest.importorskip("tflite_micro.python.tflite_micro.runtime")
+    torch.manual_seed(0)
+    layers = [nn.Conv2d(1, 64, 3, padding=1), nn.ReLU(), nn.Conv2d(64, 32, 3, 4), nn.ReLU(), nn.Conv2d(32, 4, 1)]
+    model, loader = nn.Sequential(*layers), torch.rand(8, 8, 1, 32, 32)
+    result = compression.compress(model, list(loader), ram_kb=150, steps=0)  # its first map alone takes 256 KB
+    result.export(tmp_path / "small.tflite")
+    runtime.Interpreter.from_file(str(tmp_path / "small.tflite"), arena_size=150 * 1024).invoke()
+    assert 24 <= result.model[0].out_channels <= 32 and result.model[2].out_channels == 32
+    with pytest.raises(FieldzooError, match="ram_kb=20 cannot be met: the smallest possible is"):
+        compression.compress(model, list(loader), ram_kb=20, steps=0)
+    with pytest.raises(FieldzooError, match="needs the format tflite"):
+        compression.compress(model, list(loader), ram_kb=150, format="onnx")
+
+
+def test_birds_micro_fits_its_ram_and_flash(cli, tmp_path):
+    runtime = pytest.importorskip("tflite_micro.python.tflite_micro.runtime")
+    cli("export", "checkpoint=birds-micro", "format=tflite_micro", "precision=int8", f"output={tmp_path}/a.tflite")
+    runtime.Interpreter.from_file(str(tmp_path / "a.tflite"), arena_size=256 * 1024).invoke()
+    assert (tmp_path / "a.tflite").stat().st_size <= 300_000
+
+
+def test_compress_shortens_the_window_but_cannot_lengthen_it(cli, sound_model, tones, tmp_path):
+    info = fieldzoo.load(sound_model).info
+    seconds = info.window_samples / info.sample_rate
+    arguments = ["compress", f"checkpoint={sound_model}", f"data.root={tones}", "compression.steps=2"]
+    arguments += ["budget.macs=0.9", "compression.pruning.rounds=1", f"output={tmp_path}/short"]
+    assert "compression.window_s" in cli(*arguments, f"compression.window_s={2 * seconds}", fails=True).error
+    cli(*arguments, f"compression.window_s={seconds / 2}")
+    first = fieldzoo.load(tmp_path / "short").predict(np.ones(info.window_samples), info.sample_rate, threshold=0)[0]
+    assert first.end_s == pytest.approx(seconds / 2, abs=1e-3)
