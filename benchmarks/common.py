@@ -6,8 +6,9 @@ import os
 import subprocess
 import sys
 import time
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from fieldzoo.cli.printing import print_records
 from fieldzoo.configs.commands import Training
@@ -38,6 +39,21 @@ def timed(*arguments: object) -> tuple[float, float]:
     if status:
         raise SystemExit(errors.decode())
     return time.perf_counter() - started, usage.ru_maxrss / 1000
+
+
+class Timed(NamedTuple):
+    network: Any
+    seconds: float  # of the processor, to make it
+
+
+def clocked(make: Callable[[], Any]) -> Timed:
+    started = time.process_time()
+    return Timed(make(), time.process_time() - started)
+
+
+def steps_within(seconds: float, one_s: float, several: int, several_s: float) -> int:
+    """From the times of one step and of several, whose difference leaves out the time to set up."""
+    return max(1, round((seconds - one_s) / (several_s - one_s) * (several - 1)))
 
 
 def made(output: Path, *arguments: object) -> Path:
@@ -76,7 +92,7 @@ def esc10_teachers(data: Path, work: Path) -> Path:
     return made(work / "trained", "train", "experiment=pig_sounds", f"data.root={data}", "data.folds=fold")
 
 
-def exported(folder: Path, format: str, precision: str = "fp32", data: Path | None = None) -> Path:
+def exported(folder: Path, format: str, precision: str = "fp32", data: Path | str | None = None) -> Path:
     options = [f"precision={precision}", *([f"data.root={data}"] if data else [])]
     return made(folder / f"{precision}.{format}", "export", f"checkpoint={folder}", *options)
 

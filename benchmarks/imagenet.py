@@ -2,13 +2,12 @@
 
 import csv
 import resource
-import time
 from itertools import chain, repeat
 from pathlib import Path
 
 import timm
 import torch
-from common import parser, report
+from common import Timed, clocked, parser, report, steps_within
 from PIL import Image
 from rivals import torch_pruning
 from torch import nn
@@ -41,18 +40,15 @@ def answers(model: nn.Module, photos: Photos) -> torch.Tensor:
 
 def rival(model: nn.Module, loader: DataLoader, share: float, seconds: float) -> nn.Module:
     """Torch-Pruning's recipe for ImageNet, against the model's own answers. It distils for the time that is left."""
-    started = time.process_time()
     labelled = ((batch, model(batch).argmax(1)) for batch in chain.from_iterable(repeat(loader)))
-    student = torch_pruning(model, labelled, compression.Exclusive(), share, "Taylor isomorphic")
+    objective = compression.Exclusive()
+    student, pruning_s = clocked(lambda: torch_pruning(model, labelled, objective, share, "Taylor isomorphic"))
 
-    def distilled(steps: int) -> tuple[nn.Module, float]:
-        began = time.process_time()
-        result = compression.distill(model, student, loader, steps=steps, lr=1e-3, objective=compression.Exclusive())
-        return result.model, time.process_time() - began
+    def distilled(steps: int) -> Timed:
+        return clocked(lambda: compression.distill(model, student, loader, steps=steps, lr=1e-3, objective=objective))
 
-    left = seconds - (time.process_time() - started)
-    (_, short), (_, long) = distilled(1), distilled(9)  # which measure a step, free of charge
-    return distilled(max(1, round((left - short) / (long - short) * 8)))[0]
+    # The runs that measure a step are free of charge.
+    return distilled(steps_within(seconds - pruning_s, distilled(1).seconds, 9, distilled(9).seconds)).network.model
 
 
 def main() -> None:
@@ -70,11 +66,10 @@ def main() -> None:
         "objective": compression.Exclusive(),
         "pruning": compression.Pruning(resize_input=not options.channels_only),
     }
-    started = time.process_time()
-    students = {
-        "ours": compression.compress(model, loader, macs=options.macs, steps=options.steps, seed=0, **settings).model
-    }
-    seconds, peak_gb = time.process_time() - started, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+    ours, seconds = clocked(
+        lambda: compression.compress(model, loader, macs=options.macs, steps=options.steps, seed=0, **settings).model
+    )
+    students, peak_gb = {"ours": ours}, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
     if options.rival:
         students["Torch-Pruning"] = rival(model, loader, options.macs, seconds)
     rows = list(csv.DictReader((data / "test.csv").read_text().splitlines()))

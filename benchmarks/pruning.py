@@ -2,17 +2,25 @@
 
 import json
 import statistics
-import time
 from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import replace
 from functools import cache, partial
 from itertools import islice, product
 from pathlib import Path
-from typing import NamedTuple
 
 import torch
-from common import bird_roots, birds_b0_teacher, esc10_teachers, parser, report, settings_of
+from common import (
+    Timed,
+    bird_roots,
+    birds_b0_teacher,
+    clocked,
+    esc10_teachers,
+    parser,
+    report,
+    settings_of,
+    steps_within,
+)
 from rivals import IMPORTANCES, torch_pruning
 from torch import nn
 
@@ -39,16 +47,12 @@ SEEDS = (0, 1, 2)
 RATE_STEP = 2.5  # between the learning rates that are tried
 TUNING = 0.2  # the fraction of a run's steps that each rate is tried for
 OURS = "ours"
-
-
-class Timed(NamedTuple):
-    network: nn.Module
-    seconds: float  # of the processor, to make it
-
-
-def clocked(make: Callable[[], nn.Module]) -> Timed:
-    started = time.process_time()
-    return Timed(make(), time.process_time() - started)
+PRUNINGS = {
+    OURS: {},
+    "ours with uniform widths": {"allocation": "uniform"},
+    "ours without the refit": {"refit_samples": 0},
+    "the bird paper's method": {"true_labels": True, "refit_samples": 0, "remove_blocks": False},
+}
 
 
 class Bench:
@@ -80,14 +84,17 @@ class Bench:
     def _pruned(self, recipe: str, seed: int) -> Timed:
         torch.manual_seed(seed)
         batches = network_batches(self.teacher, self.data.draw, seed)
-        if recipe != OURS:
+        if recipe not in PRUNINGS:
             return clocked(partial(torch_pruning, self.teacher.network, batches, self.objective, self.share, recipe))
 
         def prune() -> nn.Module:
-            pruner = pruner_for(self.teacher, self.method.pruning)
+            pruner = pruner_for(self.teacher, replace(self.method.pruning, **PRUNINGS[recipe]))
             return pruner.prune(limits_of(Budget(self.share), pruner.full_work).values(), batches, self.objective)
 
         return clocked(prune)
+
+    def only_pruned(self, recipe: str, seed: int) -> dict[str, float]:
+        return {"pruned": self.score(self.pruned(recipe, seed).network)}
 
     def distilled(self, recipe: str, seed: int, steps: int, inner: bool, lr: float) -> Timed:
         network, self.data.seed = deepcopy(self.pruned(recipe, seed).network), seed + 1
@@ -149,18 +156,17 @@ def study(benches: list[Bench], work: Path, steps: int, rivals: bool, ablate: bo
     results = {OURS: runs(OURS, lambda _: steps, True, lr)}
     if ablate:
         results["ours without the inner loss"] = runs(OURS, lambda _: steps, False, lr)
+        for recipe in list(PRUNINGS)[1:]:
+            results[recipe] = [kept(work, benches[seed].only_pruned, recipe, seed) for seed in SEEDS]
     if rivals:
         recipes = [" ".join(pair) for pair in product(IMPORTANCES, ("uniform", "isomorphic"))]
         recipe = min(recipes, key=lambda recipe: tried(recipe, short // 2, False, lr)["distance"])
         lr = best_rate(lambda lr: tried(recipe, short, False, lr)["distance"], lr)
-        # The difference between two lengths leaves out the time to set up.
-        longer, shorter = (tried(recipe, n, False, rate)["step_s"] * n for n, rate in [(short, lr), (1, lr)])
-        step_s = (longer - shorter) / (short - 1)
+        several_s, one_s = (tried(recipe, count, False, lr)["step_s"] * count for count in (short, 1))
 
         def length(seed: int) -> int:
-            return round(
-                (results[OURS][seed]["seconds"] - benches[seed].pruned(recipe, seed).seconds - shorter) / step_s
-            )
+            left = results[OURS][seed]["seconds"] - benches[seed].pruned(recipe, seed).seconds
+            return steps_within(left, one_s, short, several_s)
 
         results[f"Torch-Pruning, {recipe}"] = runs(recipe, length, False, lr)
     return results
@@ -172,7 +178,9 @@ def main() -> None:
     arguments.add_argument("--steps", type=int, required=True, help="of our distillation; the rival gets as much time")
     arguments.add_argument("--macs", type=float, default=0.25)
     arguments.add_argument("--rivals", action="store_true")
-    arguments.add_argument("--ablate", action="store_true", help="also leave out the inner loss")
+    arguments.add_argument(
+        "--ablate", action="store_true", help="also leave out the inner loss, the knapsack and the refit"
+    )
     options = arguments.parse_args()
     keep_freed_memory()
     data, name = options.data, f"pruning-{options.set}-{options.macs}"
