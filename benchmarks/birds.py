@@ -29,7 +29,13 @@ SETS = {
     "station": "europe/station/test/*/*",
     "none": "no-birds/*/*",
 }
-ENTRIES = {"birds-small": "fp32", "birds-tiny": "int8", "birds-europe": "int8", "birds-b0": "fp32"}
+ENTRIES = {
+    "birds-small": "fp32",
+    "birds-tiny": "int8",
+    "birds-micro": "int8",
+    "birds-europe": "int8",
+    "birds-b0": "fp32",
+}
 Scores = dict[str, dict[Path, np.ndarray]]  # for each set and each file, [windows, 2 + classes]: start, end, scores
 
 

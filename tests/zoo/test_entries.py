@@ -19,6 +19,7 @@ NAMES = [
     "beans-b0",
     "birds-b0",
     "birds-europe",
+    "birds-micro",
     "birds-small",
     "birds-tiny",
     "esc10-mobilenetv2",
