@@ -20,6 +20,7 @@ from fieldzoo.compression.tracing import is_dense
 from fieldzoo.configs.commands import Training
 from fieldzoo.configs.compression import Budget
 from fieldzoo.datamodules import make_datamodule
+from fieldzoo.datamodules.base import DataModule
 from fieldzoo.evaluation import score
 from fieldzoo.evaluation.outcome import measured
 from fieldzoo.runtime.errors import FieldzooError
@@ -30,6 +31,7 @@ from fieldzoo.training import make_module
 from fieldzoo.training.fitting import Workspace, fit, is_main_process
 from fieldzoo.training.transform import network_batches
 from fieldzoo.workflows.building import cache_features_for, checkpoint_files
+from fieldzoo.workflows.exporting import split_data
 from fieldzoo.workflows.outputs import finish, open_workspace, write_metrics
 from fieldzoo.workflows.ownership import MODEL, PRUNED, REPORT, owned_folder, write_config
 from fieldzoo.zoo.model import ZooModel, make_model
@@ -79,7 +81,7 @@ def _compress(
 ) -> dict[str, Any] | None:
     started, method, seed = time.monotonic(), settings.compression, settings.seed
     torch.manual_seed(seed)
-    teacher = thawed(with_window(teacher, method.window_s))
+    teacher = with_window(original := thawed(teacher), method.window_s)
     pruner = pruner_for(teacher, method.pruning)
     pruner.refuse_impossible(limits_of(settings.limits, pruner.full_work).values())
     info = deepcopy(teacher.info)
@@ -88,7 +90,7 @@ def _compress(
     data.setup()
     if (has_unlabelled := data.add_unlabelled()) and method.pruning.true_labels:
         raise FieldzooError("data.unlabelled cannot be used with importance from true labels")
-    advisers = [LiveTeacher(path, member, info) for path, member in ensemble.items()]
+    advisers = [LiveTeacher(path, with_window(member, method.window_s), info) for path, member in ensemble.items()]
     for member in ensemble.values():
         info.inherit_licences(member.info)
         info.split["train"] = sorted({*info.split["train"], *member.info.split.get("train", ())})
@@ -126,10 +128,10 @@ def _compress(
     write_config(folder, settings)
     student = make_model(info, teacher.frontend, thawed(pruned).network)
 
-    def validated(model: ZooModel) -> float | None:
+    def validated(model: ZooModel, data: DataModule[Any]) -> float | None:
         return measured(score(model, data, data.deciding_items()).value) if data.validation else None
 
-    facts: dict[str, Any] = {"after_pruning": validated(student), "budget_measured": pruned.info.metrics}
+    facts: dict[str, Any] = {"after_pruning": validated(student, data), "budget_measured": pruned.info.metrics}
     if method.steps:
         module = make_module(student, method.optimizer, method.steps)
         module.distillation = DistillationLoss(
@@ -143,13 +145,13 @@ def _compress(
     if method.pruning.activation == "relu":
         equalise(student.network, sample)
     teacher.cpu()
-    latencies = latencies_ms({"before": teacher, "after": student}, 0.3)
+    latencies = latencies_ms({"before": original, "after": student}, 0.3)
     facts["before"] = {
         "parameters": teacher.info.parameters,
         "macs": teacher.info.macs,
         "torch_latency_ms": latencies["before"],
     }
-    facts["before"]["value"] = validated(teacher)
+    facts["before"]["value"] = validated(original, data if original is teacher else split_data(original, settings.data))
     facts |= {"torch_latency_ms": latencies["after"], "channels": _channels(teacher.network, student.network)}
     return finish(
         refrozen(student),

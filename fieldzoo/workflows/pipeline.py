@@ -45,14 +45,16 @@ def _pipeline(settings: Training, source: ZooModel | None, fold: str | None, fol
     assert metrics is not None
     models["compressed"] = load_model(folder / MODEL)
     data = split_data(models["compressed"], settings.data)
+    # A shortened window makes other examples of the same recordings.
+    datas = {"trained": split_data(models["trained"], settings.data) if settings.compression.window_s else data}
+    is_for_micro, overwrite = bool(settings.limits.ram_kb), settings.overwrite or settings.resume
     metric, rows, exports = metrics["validation"].get("metric", "accuracy"), {}, {}
     for format in formats:
         for stage, model in models.items():
             precision = settings.precision if stage == "compressed" else "fp32"
             path = Path(folders[stage], f"model.{format}")
-            is_for_micro = bool(settings.limits.ram_kb)
-            overwrite = settings.overwrite or settings.resume
-            facts = export_checked(model, data, path, precision, settings.max_drop, overwrite, is_for_micro)
+            own = datas.get(stage, data)
+            facts = export_checked(model, own, path, precision, settings.max_drop, overwrite, is_for_micro)
             name = f"{stage}, {format} {precision}"
             rows[name] = {metric: facts.get(metric), "parameters": model.info.parameters, "macs": model.info.macs}
             rows[name]["size_mb"], exports[name] = facts["size_mb"], Export(path)

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import torch
+from makers import RATE, SOUND_TRAINING, metrics_of, tone
 from torch import nn
 
 import fieldzoo
@@ -59,12 +60,12 @@ def test_birds_micro_fits_its_ram_and_flash(cli, tmp_path):
     assert (tmp_path / "a.tflite").stat().st_size <= 300_000
 
 
-def test_compress_shortens_the_window_but_cannot_lengthen_it(cli, sound_model, tones, tmp_path):
-    info = fieldzoo.load(sound_model).info
-    seconds = info.window_samples / info.sample_rate
-    arguments = ["compress", f"checkpoint={sound_model}", f"data.root={tones}", "compression.steps=2"]
-    arguments += ["budget.macs=0.9", "compression.pruning.rounds=1", f"output={tmp_path}/short"]
-    assert "compression.window_s" in cli(*arguments, f"compression.window_s={2 * seconds}", fails=True).error
-    cli(*arguments, f"compression.window_s={seconds / 2}")
-    first = fieldzoo.load(tmp_path / "short").predict(np.ones(info.window_samples), info.sample_rate, threshold=0)[0]
-    assert first.end_s == pytest.approx(seconds / 2, abs=1e-3)
+def test_a_window_can_be_shortened_and_is_compared_with_the_whole_one(cli, tones, tmp_path):
+    quick = ["trainer.max_steps=10", "compression.steps=2", "compression.pruning.rounds=1", "format=onnx"]
+    shorter = ["model.window_s=0.5", "compression.window_s=0.25"]
+    cli("run", *SOUND_TRAINING, *quick, *shorter, f"data.root={tones}", f"output={tmp_path}")
+    assert fieldzoo.load(tmp_path / "model.onnx").predict(tone(1000), RATE, threshold=0)[0].end_s == 0.25
+    trained = metrics_of(tmp_path / "teacher")["validation"]
+    assert metrics_of(tmp_path)["before"]["value"] == pytest.approx(trained[trained["metric"]])
+    arguments = [f"checkpoint={tmp_path}", f"data.root={tones}", "compression.window_s=0.5", f"output={tmp_path}/again"]
+    assert "compression.window_s" in cli("compress", *arguments, fails=True).error

@@ -84,6 +84,7 @@ class LogMel(nn.Module):
         level = (power + floor).log()
         if self.skip_silence:
             heard = (power.mean(2, keepdim=True) / SILENCE).clamp(max=1)  # [batch, frames, 1]
+            # Not a product of matrices, for which TFLite Micro would keep copies.
             band_mean = (heard * level).sum(1, keepdim=True) / heard.sum(1, keepdim=True).clamp(min=1e-3)
             level = band_mean + heard * (level - band_mean)
         else:
