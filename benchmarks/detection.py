@@ -1,15 +1,17 @@
-"""The pig detector on its test video, and its speed beside YOLO11n, Faster R-CNN and SSD."""
+"""The pig detector in its own pen, in a new one and on photos with no pig, and its speed beside its rivals."""
 
+import csv
 import json
 from functools import partial
 from pathlib import Path
 
 import torch
-from common import exported, made, metrics_of, parser, report
+from common import exported, made, parser, report
 from torchvision.models import detection
 
 import fieldzoo
 from fieldzoo.runtime.engines import OnnxEngine
+from fieldzoo.runtime.files import write_whole
 from fieldzoo.runtime.images.boxes import suppress
 from fieldzoo.runtime.images.decoding import Letterbox, as_input, read_image
 from fieldzoo.runtime.timing import best_times_ms
@@ -17,8 +19,23 @@ from fieldzoo.zoo.networks import yolov3
 
 # Runs of a hundred frames, so that validation takes a twelfth of the three videos and not a third.
 SPLIT = [r"data.group=^.+_\d{4}", "data.val_fraction=0.08"]
-FULL_WIDTH = ["model.width=1", "model.image_size=128", "optimizer.name=adamw", "optimizer.lr=1e-3"]
-FULL_WIDTH += ["trainer.max_steps=300", "data.batches_per_epoch=300"]
+ADDED_BOXES = Path(__file__).with_name("model-labelled-pigs.csv")
+ABSENCE = [SPLIT[0], "data.top_view=true", "trainer.max_steps=1200", "optimizer.lr=1.5e-3"]
+FEW_FRAMES = ["trainer.max_steps=200", "optimizer.lr=1e-3", "data.val_fraction=0", "data.top_view=true"]
+PIG_CLASSES = ("341", "342", "343")  # ImageNet's hog, wild boar and warthog
+
+
+def completed_pens(data: Path, folder: Path) -> Path:
+    """A copy of the other pens' training frames, with model-labelled boxes for the pigs that their labels leave out."""
+    if not (folder / "data.yaml").exists():
+        for kind in ("images", "labels"):
+            for file in (data / "pigs-elsewhere" / kind / "train").iterdir():
+                write_whole(folder / kind / "train" / file.name, file.read_bytes())
+        for image, *box in list(csv.reader(ADDED_BOXES.read_text().splitlines()))[1:]:
+            labels = folder / "labels/train" / f"{image}.txt"
+            write_whole(labels, f"{labels.read_text().rstrip()}\n0 {' '.join(box)}\n")
+        write_whole(folder / "data.yaml", "train: images/train\nnames: [pig]\n")
+    return folder
 
 
 def yolo11n(path: Path):
@@ -50,28 +67,54 @@ def paper_comparison() -> dict[str, dict[str, float]]:
     return {name: {"ms": milliseconds} for name, milliseconds in best_times_ms(networks, 0.1).items()}
 
 
+def split_pen(data: Path, folder: Path) -> Path:
+    """The new pen's first 10 frames to train on, and the others to test on."""
+    for number, image in enumerate(sorted((data / "pigs-elsewhere/images/test").iterdir())):
+        for file in (image, data / "pigs-elsewhere/labels/test" / f"{image.stem}.txt"):
+            part = "train" if number < 10 else "test"
+            write_whole(folder / file.parents[1].name / part / file.name, file.read_bytes())
+    write_whole(folder / "data.yaml", "train: images/train\ntest: images/test\nnames: [pig]\n")
+    return folder
+
+
+def evaluated(path: Path, root: Path) -> dict[str, float]:
+    output = Path(f"{path}.{root.name}.json")
+    return json.loads(made(output, "evaluate", f"checkpoint={path}", f"data.root={root}").read_text())
+
+
+def fired(model: Path | str, data: Path) -> float:
+    """The fraction of ImageNet's photos of other things in which it finds a pig."""
+    rows = csv.DictReader((data / "imagenet/test.csv").read_text().splitlines())
+    photos = [data / "imagenet" / row["path"] for row in rows if row["class_index"] not in PIG_CLASSES]
+    return len({record.file for record in fieldzoo.load(model).predict(photos)}) / len(photos)
+
+
 def main() -> None:
     arguments = parser(__doc__)
     arguments.add_argument("--yolo11n", type=Path, required=True, help="its ONNX export for one class at 320 pixels")
     options = arguments.parse_args()
     data, work = options.data / "pigs", options.work / "pigs"
-    root = f"data.root={data}"
-    teacher = made(work / "teacher", "train", "experiment=pig_detection", root, *SPLIT)
-    small = made(work / "small", "compress", f"checkpoint={teacher}", root)
-    full = made(work / "full", "train", "experiment=pig_detection", root, *SPLIT, *FULL_WIDTH)
-    files = {"default": teacher / "model.safetensors", "full width": full / "model.safetensors"}
-    for format in ("onnx", "tflite"):
-        files |= {
-            f"compressed, {format} {precision}": exported(small, format, precision, data)
-            for precision in ("fp32", "int8")
-        }
+    roots = f"[{data},{completed_pens(options.data, work / 'pens')}]"
+    recipe = ["experiment=pig_detection", *SPLIT, "data.top_view=true", "data.batches_per_epoch=1000"]
+    teacher = made(work / "teacher", "train", *recipe, f"data.root={roots}")
+    small = made(work / "small", "compress", f"checkpoint={teacher}", f"data.root={roots}")
+    roots = f"[{data},{work / 'pens'},{options.data / 'no-pigs'}]"
+    entry = made(work / "entry", "train", f"checkpoint={small}", f"data.root={roots}", *ABSENCE)
+    files = {"default": teacher / "model.safetensors", "compressed, onnx fp32": exported(small, "onnx")}
+    for format, precision in [("onnx", "fp32"), ("tflite", "int8")]:
+        files[f"entry, {format} {precision}"] = exported(entry, format, precision, roots)
     records = {}
     for name, path in files.items():
-        results = json.loads(made(Path(f"{path}.json"), "evaluate", f"checkpoint={path}", root).read_text())
-        records[name] = {key: results[key] for key in ("ap50", "ap50_95", "count_error")}
-        records[name] |= {"size_mb": path.stat().st_size / 1e6, "train_s": metrics_of(path.parent)["seconds"]}
+        records[name] = {"size_mb": path.stat().st_size / 1e6}
+        for pen, root in {"own": data, "new": options.data / "pigs-elsewhere"}.items():
+            records[name] |= {f"{pen}_{key}": evaluated(path, root)[key] for key in ("ap50", "ap50_95", "count_error")}
+        records[name] |= {"photos_fired": fired(path, options.data)} if path.suffix == ".onnx" else {}
+    pen = split_pen(options.data, work / "new-pen")
+    tuned = made(work / "tuned", "train", f"checkpoint={entry}", f"data.root={pen}", *FEW_FRAMES)
+    for name, folder in {"before 10 frames": entry, "after 10 frames": tuned}.items():
+        records[name] = {f"new_{key}": evaluated(folder / "model.safetensors", pen)[key] for key in ("ap50", "ap50_95")}
     image = min((data / "images/test").iterdir())
-    calls = {name: partial(fieldzoo.load(path).predict, image) for name, path in files.items() if "compressed" in name}
+    calls = {name: partial(fieldzoo.load(path).predict, image) for name, path in files.items() if "entry" in name}
     times = best_times_ms(calls | {"YOLO11n": partial(yolo11n(options.yolo11n), image)}, 2)
     for name, milliseconds in times.items():
         records.setdefault(name, {}).update(ms=milliseconds, times_yolo11n=times["YOLO11n"] / milliseconds)

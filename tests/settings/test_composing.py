@@ -94,7 +94,7 @@ def test_an_experiment_without_its_header_is_explained(cli, own):
         ("run data.folds=3 keep_best=true", "data.folds"),
         ("run max_drop=0.1", "precision=int8"),
         ("compress checkpoint=birds-small optimizer.lr=0.1", "compress does not use it"),
-        ("compress checkpoint=birds-small precision=int8", "budgets of time or size"),
+        ("compress checkpoint=birds-small precision=int8", "budgets of time, size or RAM"),
         ("compress checkpoint=birds-small budget.latency_table=x.json", "budget.latency_ms"),
         ("evaluate checkpoint=birds-small data.mix=0.1", "evaluate does not use it"),
         ("inspect optimizer.lr=0.1", "inspect does not use it"),

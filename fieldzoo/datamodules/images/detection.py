@@ -45,6 +45,8 @@ class DetectionDataModule(ImageDataModule):
 
     def prepare_items(self) -> None:
         counts = Counter(box.label for picture in self.items for box in picture.boxes)
+        if not counts:  # among several, one root may be all background
+            raise FieldzooError(f"{', '.join(self.settings.roots)} holds no boxes, only background")
         if unnamed := counts.pop("", 0):
             self.note(f"{unnamed} boxes have no label or mark a crowd; they are greyed out, and not scored.")
         order = dict.fromkeys([*(name for name in self._names if name in counts), *sorted(counts)])

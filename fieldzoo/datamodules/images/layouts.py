@@ -57,7 +57,7 @@ def read_pictures(inventory: Inventory, given: Path, classes: list[str]) -> tupl
     if not (pictures := [picture for _, picture in sources.values()]):
         yolo = YoloReader(inventory, finder, images, given)
         pictures, names = yolo.read(classes), yolo.names
-    if not any(picture.boxes for picture in pictures):
+    if not pictures:
         raise FieldzooError(f"{given} holds no boxes in the YOLO, Darknet, COCO or Pascal VOC layout")
     unlabelled = set(images) - {picture.path for picture in pictures}
     inventory.leave_out(unlabelled, "no labels: an empty label file would mark background")

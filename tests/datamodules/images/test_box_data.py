@@ -189,3 +189,10 @@ def test_a_small_root_is_drawn_by_the_square_root_of_its_size(boxes, tmp_path):
     data.split()
     box_counts = data.draw(np.random.default_rng(0), augment=False)[1][:, 0].long().bincount()
     assert (box_counts == 1).float().mean() == pytest.approx(1 / (1 + 48**0.5), abs=0.04)
+
+
+def test_a_root_may_be_all_background_beside_one_with_boxes(boxes, tmp_path):
+    yolo(tmp_path, "")
+    assert [item.boxes for item in read_data([boxes, tmp_path], "pig_detection").items if item.source] == [[]]
+    with pytest.raises(FieldzooError, match="holds no boxes, only background"):
+        read_data(tmp_path, "pig_detection")
