@@ -70,5 +70,5 @@ class BoxCourse(ImageCourse):
         prepare_all(twins := list(map(replace, labelled)), self.label)
         unlabelled = [picture for picture in self.data.training if picture.is_model_labelled]
         tenths = round(10 * _teachers_share(weights))
-        self.data.drawn = unlabelled * 10 + twins * tenths + labelled * (10 - tenths)
+        self.data.draw_from(unlabelled * 10 + twins * tenths + labelled * (10 - tenths))
         return []

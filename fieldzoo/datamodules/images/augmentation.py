@@ -11,6 +11,7 @@ from fieldzoo.datamodules.images.background import synthetic_background
 from fieldzoo.runtime.images.decoding import PADDING_GREY
 
 MIN_VISIBLE = 0.15  # of a box's area, for it to stay a target
+NO_BOXES = np.zeros((0, 5))
 Example = tuple[np.ndarray, np.ndarray]
 
 
@@ -21,16 +22,29 @@ def _visible(truth: np.ndarray, region: np.ndarray) -> np.ndarray:
     return np.column_stack([truth[:, 0], corners])[enough]
 
 
-def warped(pixels: np.ndarray, truth: np.ndarray, settings: ImageData, rng: np.random.Generator) -> Example:
-    """Flip, turn, scale and shift; what leaves the square is cropped."""
-    side = len(pixels)
+def warped(
+    pixels: np.ndarray,
+    truth: np.ndarray,
+    settings: ImageData,
+    rng: np.random.Generator,
+    side: int | None = None,
+    filled: tuple[int, int] = (0, 0),
+) -> Example:
+    """Flip, turn, scale and shift; what leaves the square is cropped.
+
+    With a smaller `side`, the square lies anywhere in the width and height that the letterboxed picture has `filled`.
+    """
+    side = side or len(pixels)
     angle = math.radians(rng.uniform(-1, 1) * settings.rotation_degrees)
     zoom = (1 + settings.scale) ** (rng.uniform(-1, 1) + rng.uniform(-0.25, 0.25, 2))
     flips = np.where(rng.random(2) < [0.5 * settings.flip, 0.5 * settings.top_view], -1, 1)
     linear = np.array([[math.cos(angle), -math.sin(angle)], [math.sin(angle), math.cos(angle)]]) * zoom * flips
     if settings.top_view and rng.random() < 0.5:
         linear = linear[::-1]
-    offset = side * (0.5 + rng.uniform(-1, 1, 2) * settings.shift) - linear @ [side / 2, side / 2]
+    centre = np.full(2, len(pixels) / 2)
+    if side < len(pixels):
+        centre += rng.uniform(-0.5, 0.5, 2) * (filled - side / zoom).clip(0)
+    offset = side * (0.5 + rng.uniform(-1, 1, 2) * settings.shift) - linear @ centre
     inverse = np.linalg.inv(linear)
     coefficients = np.column_stack([inverse, -inverse @ offset]).flatten().tolist()
     image = Image.fromarray(pixels).transform(

@@ -11,7 +11,7 @@ from PIL import Image
 from fieldzoo.configs.image_classes import ImageClassData
 from fieldzoo.datamodules.batches import Batch, Example
 from fieldzoo.datamodules.folders import parts_and_folders
-from fieldzoo.datamodules.images.augmentation import relit, warped
+from fieldzoo.datamodules.images.augmentation import NO_BOXES, relit, warped
 from fieldzoo.datamodules.images.background import synthetic_background
 from fieldzoo.datamodules.images.datamodule import ImageDataModule
 from fieldzoo.datamodules.images.pictures import Picture, boxed_picture
@@ -29,9 +29,6 @@ from fieldzoo.runtime.images.decoding import as_input
 from fieldzoo.runtime.inventory import IMAGE_SUFFIXES, IMAGES, VIDEO_SUFFIXES, Inventory
 from fieldzoo.runtime.labels import clean_label, labels_in
 from fieldzoo.runtime.tables.csv_files import find_header, read_table
-
-SYNTHETIC = 0.08  # the fraction of the examples that are generated, and must score nothing
-NO_BOXES = np.zeros((0, 5))
 
 
 class ImageClassDataModule(ImageDataModule):
@@ -123,7 +120,7 @@ class ImageClassDataModule(ImageDataModule):
         self._by_class = [members[label] for label in sorted(members)]
 
     def _example(self, rng: np.random.Generator, augment: bool) -> tuple[np.ndarray, np.ndarray]:
-        if augment and self.info.has_background and rng.random() < SYNTHETIC * self.settings.synthetic_background:
+        if augment and self.generates_next(rng):
             pixels, targets = synthetic_background(self.side, rng), np.zeros(len(self.info.labels), np.float32)
         else:
             members = self._by_class[rng.integers(len(self._by_class))]

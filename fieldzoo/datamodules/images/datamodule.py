@@ -14,6 +14,8 @@ from fieldzoo.datamodules.images.videos import Videos, original_name
 from fieldzoo.datamodules.items import group_by_path, prepare_all
 from fieldzoo.runtime.images.decoding import Letterbox, read_image
 
+SYNTHETIC = 0.08  # the fraction of the training images that are generated
+
 
 class ImageDataModule(DataModule[Picture]):
     settings: ImageData
@@ -25,6 +27,10 @@ class ImageDataModule(DataModule[Picture]):
 
     def check_picture(self, picture: Picture) -> None:
         """Called once the picture's size is known."""
+
+    def generates_next(self, rng: np.random.Generator) -> bool:
+        """Whether the next training image is to be a generated one, which holds no class."""
+        return self.info.has_background and rng.random() < SYNTHETIC * self.settings.synthetic_background
 
     def _cache(self, digest: str) -> Path:
         return cache_folder() / f"{digest}-{self.side}.npz"

@@ -1,8 +1,8 @@
 """The datamodule for detection."""
 
+import math
 from collections import Counter
 from collections.abc import Iterator
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from scipy.cluster.vq import kmeans
 
 from fieldzoo.configs.detection import DetectionData
 from fieldzoo.datamodules.batches import Batch, Example
-from fieldzoo.datamodules.images.augmentation import collage, other_camera, relit, shadowed, warped
+from fieldzoo.datamodules.images.augmentation import NO_BOXES, collage, other_camera, relit, shadowed, warped
 from fieldzoo.datamodules.images.background import synthetic_background
 from fieldzoo.datamodules.images.datamodule import ImageDataModule
 from fieldzoo.datamodules.images.layouts import image_inventory, read_pictures
@@ -21,7 +21,7 @@ from fieldzoo.runtime.errors import FieldzooError
 from fieldzoo.runtime.images.decoding import PADDING_GREY, Letterbox, as_input
 from fieldzoo.runtime.inventory import Inventory
 
-SYNTHETIC = 0.1  # the fraction of the training images that are generated, and hold no animal
+SMALLEST_CROP = 192  # pixels
 
 
 def _numbered(truths: list[np.ndarray]) -> torch.Tensor:
@@ -105,7 +105,16 @@ class DetectionDataModule(ImageDataModule):
         return boxed_picture(item)
 
     def index_training(self) -> None:
-        self.drawn = list(self.training)  # a teacher may add the same pictures with its own boxes
+        self.draw_from(self.training)
+        sides = np.concatenate([own[:, 3:] - own[:, 1:3] for own in map(self._square_truth, self.training)]).max(axis=1)
+        # A detector is convolutional, so it can learn from crops, which cost less and hold less padding.
+        wanted = max(SMALLEST_CROP, 2 * np.percentile(sides, 95)) if len(sides) else self.side
+        self.crop = min(self.side, math.ceil(wanted / 32) * 32)
+
+    def draw_from(self, pictures: list[Picture]) -> None:
+        """A root is drawn by the square root of its size, so that a few frames of another pen are not drowned."""
+        roots = np.array([picture.source for picture in pictures], int)
+        self.drawn, self._cumulative = pictures, (np.bincount(roots)[roots] ** -0.5).cumsum()
 
     def anchors(self, count: int) -> torch.Tensor:
         """[count, 2]: k-means over the logarithms of the training boxes' sizes, the largest first"""
@@ -115,28 +124,24 @@ class DetectionDataModule(ImageDataModule):
         centres = np.resize(kmeans(sizes, count, iter=5, seed=0)[0], (count, 2))
         return torch.tensor(np.exp(centres[np.argsort(-centres.sum(axis=1))]), dtype=torch.float32)
 
-    def _example(self, rng: np.random.Generator, chances: np.ndarray, augment: bool) -> tuple[np.ndarray, np.ndarray]:
-        if augment and rng.random() < SYNTHETIC * self.settings.synthetic_background:
-            pixels, truth = synthetic_background(self.side, rng), np.zeros((0, 5))
+    def _example(self, rng: np.random.Generator, augment: bool) -> tuple[np.ndarray, np.ndarray]:
+        if augment and self.generates_next(rng):
+            pixels, truth, filled = synthetic_background(self.crop, rng), NO_BOXES, (0, 0)
         else:
-            picture = self.drawn[rng.choice(len(chances), p=chances)]
+            picture = self.drawn[self._cumulative.searchsorted(rng.uniform(0, self._cumulative[-1]))]
             pixels, truth = self.pixels(picture), self._square_truth(picture)
+            filled = Letterbox(picture.size, self.side).fitted
         if not augment:
             return pixels, truth
-        if rng.random() < self.settings.camera:
-            pixels = other_camera(pixels, rng)
-        return warped(pixels, truth, self.settings, rng)
+        pixels, truth = warped(pixels, truth, self.settings, rng, self.crop, filled)
+        return other_camera(pixels, rng) if rng.random() < self.settings.camera else pixels, truth
 
     def draw(self, rng: np.random.Generator, augment: bool = True, mix: bool = True) -> Batch:
-        # A root is drawn by the square root of its size, so that a few frames of another pen are not drowned.
-        roots = np.array([picture.source for picture in self.drawn])
-        chances = np.bincount(roots)[roots] ** -0.5
-        example = partial(self._example, rng, chances / chances.sum(), augment)
         images, targets = [], []
         for _ in range(self.settings.batch_size):
-            pixels, truth = example()
+            pixels, truth = self._example(rng, augment)
             if augment and rng.random() < self.settings.collage:
-                pixels, truth = collage((pixels, truth), example(), rng)
+                pixels, truth = collage((pixels, truth), self._example(rng, augment), rng)
             images.append(shadowed(pixels, rng) if augment and rng.random() < self.settings.shadows else pixels)
             targets.append(truth)
         batch = torch.from_numpy(as_input(np.stack(images)))
