@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 from fieldzoo.cli.printing import print_records
 from fieldzoo.configs.commands import Training
+from fieldzoo.runtime.files import write_whole
 from fieldzoo.settings.composing import compose
 
 COMMAND = str(Path(sys.executable).with_name("fieldzoo"))
@@ -54,6 +55,14 @@ def clocked(make: Callable[[], Any]) -> Timed:
 def steps_within(seconds: float, one_s: float, several: int, several_s: float) -> int:
     """From the times of one step and of several, whose difference leaves out the time to set up."""
     return max(1, round((seconds - one_s) / (several_s - one_s) * (several - 1)))
+
+
+def kept(folder: Path, measure: Callable[..., Any], *arguments: object) -> Any:
+    """Each finished run is kept in the work folder, and not repeated."""
+    if not (path := folder / f"{measure.__name__} {' '.join(map(str, arguments))}.json").exists():
+        write_whole(path, json.dumps(measure(*arguments)))
+    print(path.stem, record := json.loads(path.read_text()), flush=True)
+    return record
 
 
 def made(output: Path, *arguments: object) -> Path:

@@ -77,9 +77,10 @@ def split_pen(data: Path, folder: Path) -> Path:
     return folder
 
 
-def evaluated(path: Path, root: Path) -> dict[str, float]:
-    output = Path(f"{path}.{root.name}.json")
-    return json.loads(made(output, "evaluate", f"checkpoint={path}", f"data.root={root}").read_text())
+def evaluated(path: Path, root: Path, pen: str) -> dict[str, float]:
+    output = made(Path(f"{path}.{root.name}.json"), "evaluate", f"checkpoint={path}", f"data.root={root}")
+    results = json.loads(output.read_text())
+    return {f"{pen}_{key}": results[key] for key in ("ap50", "ap50_95", "count_error")}
 
 
 def fired(model: Path | str, data: Path) -> float:
@@ -107,12 +108,12 @@ def main() -> None:
     for name, path in files.items():
         records[name] = {"size_mb": path.stat().st_size / 1e6}
         for pen, root in {"own": data, "new": options.data / "pigs-elsewhere"}.items():
-            records[name] |= {f"{pen}_{key}": evaluated(path, root)[key] for key in ("ap50", "ap50_95", "count_error")}
+            records[name] |= evaluated(path, root, pen)
         records[name] |= {"photos_fired": fired(path, options.data)} if path.suffix == ".onnx" else {}
     pen = split_pen(options.data, work / "new-pen")
     tuned = made(work / "tuned", "train", f"checkpoint={entry}", f"data.root={pen}", *FEW_FRAMES)
     for name, folder in {"before 10 frames": entry, "after 10 frames": tuned}.items():
-        records[name] = {f"new_{key}": evaluated(folder / "model.safetensors", pen)[key] for key in ("ap50", "ap50_95")}
+        records[name] = evaluated(folder / "model.safetensors", pen, "new")
     image = min((data / "images/test").iterdir())
     calls = {name: partial(fieldzoo.load(path).predict, image) for name, path in files.items() if "entry" in name}
     times = best_times_ms(calls | {"YOLO11n": partial(yolo11n(options.yolo11n), image)}, 2)

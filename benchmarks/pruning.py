@@ -1,6 +1,5 @@
 """Our compression beside Torch-Pruning's at equal time, and without its inner loss: three seeds of each."""
 
-import json
 import statistics
 from collections.abc import Callable
 from copy import deepcopy
@@ -16,6 +15,7 @@ from common import (
     birds_b0_teacher,
     clocked,
     esc10_teachers,
+    kept,
     parser,
     report,
     settings_of,
@@ -35,7 +35,6 @@ from fieldzoo.configs.training import Trainer
 from fieldzoo.datamodules import open_data
 from fieldzoo.evaluation import score
 from fieldzoo.runtime.analysis import batched
-from fieldzoo.runtime.files import write_whole
 from fieldzoo.training import make_module
 from fieldzoo.training.fitting import fit
 from fieldzoo.training.speed import keep_freed_memory
@@ -124,14 +123,6 @@ class Bench:
             "steps": steps,
             "lr": lr,
         }
-
-
-def kept(folder: Path, measure: Callable[..., dict[str, float]], *arguments: object) -> dict[str, float]:
-    """Each finished run is kept in the work folder, and not repeated."""
-    if not (path := folder / f"{measure.__name__} {' '.join(map(str, arguments))}.json").exists():
-        write_whole(path, json.dumps(measure(*arguments)))
-    print(path.stem, record := json.loads(path.read_text()), flush=True)
-    return record
 
 
 def best_rate(distance: Callable[[float], float], first: float) -> float:

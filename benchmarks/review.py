@@ -1,6 +1,5 @@
 """The review loop at one station: accuracy against clips reviewed, for the least sure clips and for random ones."""
 
-import json
 import shutil
 import statistics
 from pathlib import Path
@@ -8,7 +7,7 @@ from pathlib import Path
 import matplotlib.pyplot as plt
 import numpy as np
 import torch
-from common import parser, report
+from common import kept, parser, report
 
 import fieldzoo
 from fieldzoo.cli.main import dispatch
@@ -36,7 +35,8 @@ def trained(clips: list[Path], folder: Path) -> Predictor:
 class Station:
     """Only the classifier on the frozen backbone changes, so each clip's features are computed once."""
 
-    def __init__(self, data: Path) -> None:
+    def __init__(self, data: Path, folder: Path) -> None:
+        self.folder = folder  # for each round's clips and model
         folders = [own for own in sorted((data / "train").iterdir()) if len([*own.iterdir()]) >= FEWEST]
         self.species = [folder.name for folder in folders]
         self.pool, self.test = (
@@ -59,12 +59,12 @@ class Station:
         recalls = [np.mean([own for clip, own in right.items() if clip.parent == x]) for x in {c.parent for c in right}]
         return {"accuracy": float(np.mean([*right.values()])), "balanced": float(np.mean(recalls))}
 
-    def loop(self, pick: str, seed: int, folder: Path) -> list[dict[str, float]]:
+    def loop(self, pick: str, seed: int) -> list[dict[str, float]]:
         rng, points = np.random.default_rng(seed), []
         shuffled = [self.pool[index] for index in rng.permutation(len(self.pool))]
         known = [clip for name in self.species for clip in [own for own in shuffled if own.parent.name == name][:FIRST]]
         for count in (*PER_SPECIES, 0):
-            model, rest = trained(known, folder), [clip for clip in shuffled if clip not in known]
+            model, rest = trained(known, self.folder), [clip for clip in shuffled if clip not in known]
             points.append({"reviewed": len(known) - FIRST * len(self.species), **self.accuracies(model)})
             if pick == "random":
                 known += rest[: count * len(self.species)]
@@ -76,13 +76,11 @@ class Station:
 
 def main() -> None:
     options = parser(__doc__).parse_args()
-    station, work, records = Station(options.data / "europe/station"), options.work / "review", {}
+    work, records = options.work / "review", {}
+    station = Station(options.data / "europe/station", work / "round")
     figure, panels = plt.subplots(1, 2, figsize=(10, 3.8), layout="constrained")
     for pick, colour in {"unsure": "C0", "random": "C1"}.items():
-        for seed in SEEDS:
-            if not (kept := work / f"{pick}-{seed}.json").exists():
-                write_whole(kept, json.dumps(station.loop(pick, seed, work / "round")))
-        runs = [json.loads((work / f"{pick}-{seed}.json").read_text()) for seed in SEEDS]
+        runs = [kept(work, station.loop, pick, seed) for seed in SEEDS]
         means = [
             {key: statistics.fmean(own[key] for own in same) for key in same[0]} for same in zip(*runs, strict=True)
         ]

@@ -51,8 +51,8 @@ def _plain(settings: ExportCommand, source: Path, output: Path, format: str) -> 
     check_target(format, precision)
     model = open_model_file(settings)
     data = split_data(model, settings.data) if has_data else None
-    is_for_micro = settings.format == "tflite_micro"
-    facts = export_checked(model, data, output, precision, settings.max_drop, settings.overwrite, is_for_micro)
+    model.info.for_micro |= settings.format == "tflite_micro"
+    facts = export_checked(model, data, output, precision, settings.max_drop, settings.overwrite)
     said = [f"{facts['size_mb']:.3f} MB, {facts['latency_ms']:.3f} ms for one input on one thread."]
     said.append(f"In float, its scores are within {facts['float_difference']:.1e} of the source's.")
     if (metric := facts.get("metric")) and facts[metric] is not None:

@@ -8,13 +8,12 @@ from pathlib import Path
 from torch import nn
 
 from fieldzoo.compression.budget import limits_of
-from fieldzoo.compression.probes import measure_student, write_probe, write_probes
+from fieldzoo.compression.probes import probe_file, speed_of, write_probes
 from fieldzoo.compression.pruning.cost import Limit
 from fieldzoo.compression.pruning.pruner import Pruner
 from fieldzoo.compression.ram import arena_kb, ram_limits
 from fieldzoo.configs.compression import Limits, Pruning
 from fieldzoo.datamodules.batches import Batch
-from fieldzoo.export.lean_spectrum import with_lean_spectrum
 from fieldzoo.runtime.errors import FieldzooError
 from fieldzoo.runtime.latency_table import measure_probes, read_latency_table
 from fieldzoo.training.objectives import Objective
@@ -43,37 +42,36 @@ def prune_to(
     """Return the student, and its measured size, speed and RAM if the budget was in those terms."""
     if not budget.needs_measuring:
         return pruner.prune(limits_of(budget, pruner.full_work).values(), batches, objective), {}
-    if budget.ram_kb:
-        teacher, format = with_lean_spectrum(teacher), "tflite"
-    ram = ram_limits(budget.ram_kb, teacher, pruner, precision) if budget.ram_kb else {}
-    with tempfile.TemporaryDirectory() as folder:
-        table = reference = None
-        if latency_table:
-            table = read_latency_table(latency_table)
-        elif budget.needs_probes:
+    limits = ram_limits(budget.ram_kb, teacher, pruner, precision) if budget.ram_kb else {}
+    table = reference = None
+    if latency_table:
+        table = read_latency_table(latency_table)
+        format, precision = table["format"], table["precision"]
+    elif budget.needs_probes:
+        with tempfile.TemporaryDirectory() as folder:
             write_probes(teacher, pruner, Path(folder), format, precision)
-            table, reference = measure_probes(Path(folder)), Path(folder, f"probe0.{format}")
-        limits = limits_of(budget, pruner.full_work, table) | ram
-        if table and reference and budget.speedup and pruner.settings.activation:
-            # The probes have the faster activation already, but the speed-up is over the model as it came.
-            write_probe(teacher, pruner.teacher, pruner, reference, precision)
-            limits["speedup"].amount *= measure_student(teacher, pruner.student(), pruner, table, reference)["speedup"]
-        # The fitted prices are good to several percent. Measuring the result, and pruning again, closes the gap.
-        for attempt in range(4):
-            student = pruner.prune(list(limits.values()), batches, objective)
-            readings = measure_student(teacher, student, pruner, table, reference) if table else {}
-            readings |= {"ram_kb": arena_kb(teacher, student, pruner, precision)} if ram else {}
-            missed: dict[str, Limit] = {}
-            work = pruner.work_of(student)
-            for name in limits.keys() & readings.keys():
-                limit, used = limits[name], limits[name].prices @ work
-                ratio = (readings[name] / getattr(budget, name)) ** (-1 if name == "speedup" else 1)
-                over = ratio > (1 if name in MARGINS else 1 + LATENCY_TOLERANCE)
-                if over or (used > 0.97 * limit.amount and ratio < 1 - LATENCY_TOLERANCE and attempt < 2):
-                    missed[name] = replace(limit, amount=used / ratio * MARGINS.get(name, 1))
-            if not missed:
-                return student, readings
-            limits |= missed
+            table, reference = measure_probes(Path(folder)), Path(folder, f"probe0.{format}").read_bytes()
+    limits = limits_of(budget, pruner.full_work, table) | limits
+    if reference and budget.speedup and pruner.settings.activation:
+        # The probes have the faster activation already, but the speed-up is over the model as it came.
+        faster, reference = reference, probe_file(teacher, pruner.teacher, pruner, format, precision)
+        limits["speedup"].amount *= speed_of(faster, reference, format)["speedup"]
+    # The fitted prices are good to several percent. Measuring the result, and pruning again, closes the gap.
+    for attempt in range(4):
+        student = pruner.prune(list(limits.values()), batches, objective)
+        content, work = probe_file(teacher, student, pruner, format, precision), pruner.work_of(student)
+        readings = {"size_mb": len(content) / 1e6} | (speed_of(content, reference, format) if reference else {})
+        readings |= {"ram_kb": arena_kb(content)} if budget.ram_kb else {}
+        missed: dict[str, Limit] = {}
+        for name in limits.keys() & readings.keys():
+            limit, used = limits[name], limits[name].prices @ work
+            ratio = (readings[name] / getattr(budget, name)) ** (-1 if name == "speedup" else 1)
+            over = ratio > (1 if name in MARGINS else 1 + LATENCY_TOLERANCE)
+            if over or (used > 0.97 * limit.amount and ratio < 1 - LATENCY_TOLERANCE and attempt < 2):
+                missed[name] = replace(limit, amount=used / ratio * MARGINS.get(name, 1))
+        if not missed:
+            return student, readings
+        limits |= missed
     raise FieldzooError(
         f"the budget was missed four times (last: {readings}); timings may be disturbed by other programs"
     )

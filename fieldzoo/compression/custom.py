@@ -15,7 +15,7 @@ from fieldzoo.compression.equalisation import equalise
 from fieldzoo.compression.fidelity import distance_from
 from fieldzoo.compression.own_model import Compressed, OwnModel, refuse_unexportable
 from fieldzoo.compression.pruning.pruner import Pruner
-from fieldzoo.compression.ram import check_ram_budget
+from fieldzoo.compression.ram import format_for
 from fieldzoo.configs.compression import Limits, LossWeights, Pruning
 from fieldzoo.export.converter import check_target
 from fieldzoo.runtime.errors import FieldzooError, suggestion
@@ -83,13 +83,13 @@ def compress(
     """
     if not (budget := Limits(macs, params, latency_ms, size_mb=size_mb, ram_kb=ram_kb)).is_set:
         raise FieldzooError("give a budget: macs=, params=, latency_ms=, size_mb= or ram_kb=")
-    check_ram_budget(budget, format)
-    format = format or "onnx"
+    format = format_for(budget, format)
     pruning, ignored = pruning or Pruning(), _names(model, ignored_layers)
     seed = torch.initial_seed() if seed is None else seed
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(seed)
         own = OwnModel(model, loader, device)
+        own.model.info.for_micro |= bool(ram_kb)
         if budget.needs_measuring:
             check_target(format, precision)
             refuse_unexportable(own.feed.sample)
@@ -114,7 +114,7 @@ def compress(
                 own.model.network = min([student, refitted], key=distance)
     if pruning.activation == "relu":
         equalise(own.model.network, own.features)
-    return own.result(originals, pruner.whole_layers, bool(ram_kb))
+    return own.result(originals, pruner.whole_layers)
 
 
 def load(path: str | Path, module: nn.Module) -> nn.Module:

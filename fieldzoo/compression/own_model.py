@@ -39,7 +39,6 @@ class Compressed:
     info: ModelInfo
     fidelity: dict[str, Any]  # to the original, on held-out examples: `r2`, and for rows of scores `agreement`
     _inputs: tuple[Any, Any] = field(repr=False)  # some that were learnt from, and the held-out ones
-    _is_for_micro: bool = field(repr=False)
 
     def _packed(self, network: nn.Module) -> ZooModel:
         return self.model if isinstance(self.model, ZooModel) else ZooModel(self.info, nn.Sequential(), network)
@@ -58,13 +57,13 @@ class Compressed:
         refuse_unexportable(self._inputs[0])
         model, (inputs, held_out) = self._packed(Adapter(self.model)), (own.numpy(force=True) for own in self._inputs)
         if precision == "fp32":
-            return export(model, path, overwrite=overwrite, is_for_micro=self._is_for_micro)
+            return export(model, path, overwrite=overwrite)
         originals = model.infer(held_out)
 
         def judge(exported: Predictor) -> Fidelity:
             return Fidelity(exported.infer(held_out), originals, len(held_out))
 
-        return export(model, path, precision, inputs, judge, max_drop, overwrite, self._is_for_micro)
+        return export(model, path, precision, inputs, judge, max_drop, overwrite)
 
 
 def refuse_unexportable(inputs: Any) -> None:
@@ -116,7 +115,7 @@ class OwnModel:
         module = make_module(self.model, Optimizer("muon", lr), steps, False, loss)
         fit(module, batches, self.trainer(steps), seed)
 
-    def result(self, originals: Any, whole_layers: list[str], is_for_micro: bool = False) -> Compressed:
+    def result(self, originals: Any, whole_layers: list[str]) -> Compressed:
         """`originals` are the teacher's outputs for the held-out examples."""
         model = self.model.to(memory_format=torch.contiguous_format).eval()  # type: ignore[call-overload]
         own, theirs = ([np.asarray(part.float()) for part in tensors_in(x)] for x in (self.outputs(), originals))
@@ -129,7 +128,7 @@ class OwnModel:
             weight.requires_grad, weight.grad = name not in self._frozen, None
         whole_layers = [name.removeprefix("module.") for name in whole_layers]
         return Compressed(
-            module.eval(), whole_layers, model.info, fidelity, (self.feed.calibration, self.feed.held_out), is_for_micro
+            module.eval(), whole_layers, model.info, fidelity, (self.feed.calibration, self.feed.held_out)
         )
 
 

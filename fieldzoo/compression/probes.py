@@ -3,7 +3,6 @@
 import tempfile
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from torch import nn
@@ -43,10 +42,6 @@ def probe_file(model: ZooModel, network: nn.Module, pruner: Pruner, format: str,
     return converter.in_float()
 
 
-def write_probe(model: ZooModel, network: nn.Module, pruner: Pruner, path: Path, precision: str) -> None:
-    write_whole(path, probe_file(model, network, pruner, path.suffix.removeprefix("."), precision))
-
-
 def write_probes(model: ZooModel, pruner: Pruner, folder: Path, format: str, precision: str) -> None:
     check_target(format, precision)
     rng = np.random.default_rng(0)
@@ -60,17 +55,13 @@ def write_probes(model: ZooModel, pruner: Pruner, folder: Path, format: str, pre
             width = min(filter(None, width_options(group, pruner.step)), key=lambda width: abs(width - wanted))
             keep.append(np.arange(0 if group.block and rng.random() < removal else width))
         structure.prune(keep)
-        write_probe(model, network, pruner, folder / f"probe{number}.{format}", precision)
+        write_whole(folder / f"probe{number}.{format}", probe_file(model, network, pruner, format, precision))
 
 
-def measure_student(
-    model: ZooModel, student: nn.Module, pruner: Pruner, table: dict[str, Any], reference: Path | None
-) -> dict[str, float]:
-    """The student's real size. With the full network's probe as `reference`, also its latency and speed-up here."""
+def speed_of(content: bytes, reference: bytes, format: str) -> dict[str, float]:
+    """The latency of a probe on this machine, and its speed-up over another."""
     with tempfile.TemporaryDirectory() as folder:
-        write_probe(model, student, pruner, Path(folder, f"1.{table['format']}"), table["precision"])
-        if reference:
-            Path(folder, f"0.{table['format']}").write_bytes(reference.read_bytes())
-        *others, own = measure_probes(Path(folder))["probes"]
-    speed = {"latency_ms": own["latency_ms"], "speedup": others[0]["latency_ms"] / own["latency_ms"]} if others else {}
-    return {"size_mb": own["size_mb"], **speed}
+        for number, own in enumerate((reference, content)):
+            Path(folder, f"{number}.{format}").write_bytes(own)
+        before, after = (probe["latency_ms"] for probe in measure_probes(Path(folder))["probes"])
+    return {"latency_ms": after, "speedup": before / after}

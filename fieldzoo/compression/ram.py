@@ -1,7 +1,6 @@
 """A budget of RAM, which is measured in TFLite Micro's own interpreter."""
 
 import numpy as np
-from torch import nn
 
 from fieldzoo.compression.probes import probe_file
 from fieldzoo.compression.pruning.cost import Limit, prices_of
@@ -15,31 +14,34 @@ from fieldzoo.zoo.model import ZooModel
 KEPT_BYTES = 8 * prices_of("channels") + 600 * prices_of("layers")
 
 
-def check_ram_budget(budget: Limits, format: str | None) -> None:
-    if budget.ram_kb:
-        if format not in (None, "tflite"):
-            raise FieldzooError("a budget of RAM is for TFLite Micro, so it needs the format tflite")
-        check_target("tflite", "fp32")
-        import_extra("tflite_micro", "micro")
+def format_for(budget: Limits, format: str | None) -> str:
+    """That of the export which the budget is for. What a budget of RAM needs is checked here."""
+    if not budget.ram_kb:
+        return format or "onnx"
+    if format not in (None, "tflite"):
+        raise FieldzooError("a budget of RAM is for TFLite Micro, so it needs the format tflite")
+    check_target("tflite", "fp32")
+    import_extra("tflite_micro", "micro")
+    return "tflite"
 
 
-def arena_kb(model: ZooModel, network: nn.Module, pruner: Pruner, precision: str) -> float:
+def arena_kb(content: bytes) -> float:
     from fieldzoo.export.micro import smallest_arena
 
-    return smallest_arena(probe_file(model, network, pruner, "tflite", precision)) / 1024
+    return smallest_arena(content) / 1024
 
 
 def ram_limits(ram_kb: float, model: ZooModel, pruner: Pruner, precision: str) -> dict[str, Limit]:
     """The arena holds what is kept for good, and the largest step: one of the front end, or one layer."""
     name = f"budget.ram_kb={ram_kb:g}"
     pruner.structure(narrowest := pruner.student()).prune(list(map(np.arange, pruner.least_widths)))
-    if (least := arena_kb(model, narrowest, pruner, precision)) > ram_kb:
+    if (least := arena_kb(probe_file(model, narrowest, pruner, "tflite", precision))) > ram_kb:
         remedy = "a shorter compression.window_s" if model.info.window_samples else "a smaller input"
         raise FieldzooError(
             f"{name} cannot be met: the smallest possible is {least:.0f} in {precision}; {remedy} needs less"
         )
     kept = Limit(name, KEPT_BYTES, KEPT_BYTES @ pruner.least_work + (ram_kb - least) * 1024)
-    full, peak = arena_kb(model, pruner.student(), pruner, precision), prices_of("peak")
+    full, peak = arena_kb(probe_file(model, pruner.student(), pruner, "tflite", precision)), prices_of("peak")
     # Where the front end's step is the largest, only what is kept grows with the network. Arenas are whole KB.
     is_front_end = full - least <= KEPT_BYTES @ (pruner.full_work - pruner.least_work) / 1024 + 1
     amount = peak @ pruner.full_work * (1 if is_front_end else ram_kb / full)

@@ -56,6 +56,12 @@ class DetectorNetwork(Model):
         if self.image_size % 32:
             raise InvalidValue(f"image_size={self.image_size} must be a multiple of 32")
 
+    def suitable_width(self) -> float:
+        """Darknet53 is too slow to train whole, but a narrow cut leaves little of pretrained weights."""
+        if self.network.kind != "yolov3" or self.backbone == "mobilenetv2":
+            return 1
+        return 0.25 if self.weights or self.backbone == "darknet53_timm" else 0.125
+
     def unused(self) -> Reasons:
         has_none = (self.network.kind, self.backbone) == ("yolov3", "darknet53")
         return {"pretrained": "darknet53 has no weights to download; see model.weights"} if has_none else {}

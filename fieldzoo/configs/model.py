@@ -20,7 +20,10 @@ class Model(Section):
 
     family: str = setting("", "Which settings the model has. The `model=` group sets it.")
     network: Network = setting(Network(), "The network.")
-    width: float = setting(1.0, "Fraction of each layer's channels to keep.", 0.05, 1)
+    width: float | None = setting(1.0, "Fraction of each layer's channels to keep. null: what suits a CPU.", 0.05, 1)
+
+    def suitable_width(self) -> float:
+        return 1
 
     def describe_input(self) -> dict[str, Any]:
         """The fields of `ModelInfo` that say what the model takes."""

@@ -15,6 +15,7 @@ import torch
 
 from fieldzoo.export.calibration import Calibration, activation_ranges
 from fieldzoo.export.graph import Graph
+from fieldzoo.export.lean_spectrum import with_lean_spectrum
 from fieldzoo.runtime.engines import ENGINES, no_native_chatter
 from fieldzoo.runtime.errors import FieldzooError, check_choice
 from fieldzoo.tasks import TASKS
@@ -71,6 +72,8 @@ class Converter:
 
     def __init__(self, model: ZooModel, format: str) -> None:
         self.info = model.info
+        if self.info.for_micro and format == "tflite":
+            model = with_lean_spectrum(model)
         with _silenced():
             self._target = cast(Target, importlib.import_module(f"fieldzoo.export.to_{format}"))
             example = torch.zeros(1, *self.info.input_shape)

@@ -21,7 +21,7 @@ FEWEST_COLUMNS = 8  # with fewer, the first convolution's weights would take too
 
 def _columns(bands: MelBands) -> int:
     """A frame must start at a whole row."""
-    return math.gcd(bands.hop, 2 ** math.ceil(math.log2(bands.n_fft) / 2))
+    return math.gcd(bands.hop, bands.spectrum.rows)
 
 
 class LeanMelBands(nn.Module):

@@ -11,7 +11,6 @@ import numpy as np
 from fieldzoo.evaluation.outcome import Outcome, measured
 from fieldzoo.export.calibration import activation_ranges
 from fieldzoo.export.converter import Converter, check_target
-from fieldzoo.export.lean_spectrum import with_lean_spectrum
 from fieldzoo.runtime.engines import Export
 from fieldzoo.runtime.errors import FieldzooError, check_range
 from fieldzoo.runtime.files import atomic
@@ -48,12 +47,10 @@ def export(
     judge: Judge | None = None,
     max_drop: float = 0.01,
     overwrite: bool = True,
-    is_for_micro: bool = False,
 ) -> dict[str, Any]:
     """Write `path` in the format of its suffix, and return what was measured.
 
     int8 is calibrated on `inputs`, and must not be clearly worse than `max_drop` before the `judge`.
-    A TFLite file that `is_for_micro` gets the form of the spectrum that needs little RAM.
     """
     path = Path(path)
     check_target(format := path.suffix.lower().removeprefix("."), precision)
@@ -62,7 +59,7 @@ def export(
         raise FieldzooError(
             "int8 needs data to calibrate on, and held-out data to be checked on: add data.root= or data.unlabelled="
         )
-    converter = Converter(with_lean_spectrum(model) if is_for_micro and format == "tflite" else model, format)
+    converter = Converter(model, format)
     with atomic(path, overwrite) as scratch:
 
         def opened(content: bytes) -> Export:

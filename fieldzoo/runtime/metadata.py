@@ -12,7 +12,7 @@ from fieldzoo.tasks import TASKS
 FORMAT_VERSION = 2
 METADATA_KEY = "fieldzoo"
 # Needed to rebuild or retrain a network. They stay out of exports, which are handed around.
-MODEL_FILE_ONLY = ("network", "shape", "recipe", "split", "provenance")
+MODEL_FILE_ONLY = ("network", "shape", "recipe", "split", "provenance", "for_micro")
 
 
 @dataclass
@@ -42,6 +42,7 @@ class ModelInfo:
     recipe: dict[str, Any] = field(default_factory=dict)
     split: dict[str, list[str]] = field(default_factory=dict)
     provenance: dict[str, Any] = field(default_factory=dict)
+    for_micro: bool = False  # whether a TFLite export gets the form of the spectrum that needs little RAM
     graph_mutes_flat_input: bool = True  # otherwise the runtime must do it for an export
 
     @property

@@ -120,6 +120,8 @@ def without_effect(settings: Command, source: ModelInfo | None) -> Reasons:
         reasons["compression.window_s"] = "it is for sound"
     if not settings.limits.needs_probes:
         reasons["budget.latency_table"] = "it is for budget.latency_ms, budget.speedup and budget.size_mb"
+    elif settings.limits.ram_kb:
+        reasons["budget.latency_table"] = "no table can be measured in TFLite Micro, which budget.ram_kb is for"
     return reasons | _not_for_the_network(settings)
 
 

@@ -93,8 +93,8 @@ def _new_model(settings: Model, data: DataModule[Any], source: ZooModel | None) 
     info.network = description | {"inputs": example.shape[1], "classes": len(info.labels)}
     network = build_network(info.network, values.get("pretrained", False), values.get("weights"))
     remove_unused(network, example)
-    if settings.width < 1:
-        narrow(network, example, settings.width)
+    if (width := settings.width or settings.suitable_width()) < 1:
+        narrow(network, example, width)
     parts = [frontend.get_submodule("frozen.network"), network] if hasattr(frontend, "frozen") else [network]
     info.architecture = "-".join(getattr(part, "architecture", settings.network.kind) for part in parts)
     info.thresholds = [info.default_threshold] * len(info.labels)

@@ -15,7 +15,7 @@ from fieldzoo.compression.budgeting import prune_to, pruner_for
 from fieldzoo.compression.distillation.live import LiveTeacher, open_live
 from fieldzoo.compression.distillation.loss import DistillationLoss
 from fieldzoo.compression.equalisation import equalise
-from fieldzoo.compression.ram import check_ram_budget
+from fieldzoo.compression.ram import format_for
 from fieldzoo.compression.tracing import is_dense
 from fieldzoo.configs.commands import Training
 from fieldzoo.configs.compression import Budget
@@ -47,7 +47,7 @@ def check_budget(settings: Training) -> None:
         raise FieldzooError("budget.max_drop cannot be combined with another budget")
     if settings.budget.max_drop is None and not settings.limits.is_set:
         raise FieldzooError("give a budget, such as budget.macs=0.5")
-    check_ram_budget(settings.limits, settings.format)
+    format_for(settings.limits, settings.format)
 
 
 def _pruned_by_main_process(path: Path, workspace: Workspace) -> ZooModel:
@@ -85,6 +85,7 @@ def _compress(
     pruner = pruner_for(teacher, method.pruning)
     pruner.refuse_impossible(limits_of(settings.limits, pruner.full_work).values())
     info = deepcopy(teacher.info)
+    info.for_micro |= bool(settings.limits.ram_kb)
     info.recipe["false_alarms_per_hour"] = settings.false_alarms_per_hour
     data = make_datamodule(settings.data, info, seed + 1)
     data.setup()
@@ -109,7 +110,8 @@ def _compress(
         return finished
     if not (has_unlabelled or ensemble):
         cache_features_for(teacher, data)
-    batches = network_batches(make_model(info, teacher.frontend, teacher.network), data.draw_for_training, seed)
+    unpruned = make_model(info, teacher.frontend, teacher.network)
+    batches = network_batches(unpruned, data.draw_for_training, seed)
     sample = torch.cat([next(batches)[0] for _ in range(4)])
     if not is_main_process():
         pruned = _pruned_by_main_process(folder / PRUNED, workspace)
@@ -117,9 +119,10 @@ def _compress(
         pruned = load_model(folder / PRUNED)
         workspace.check_settings(pruned.info.provenance["settings"])
     else:
-        objective, runtime = make_module(deepcopy(teacher)).objective, (settings.format or "onnx", settings.precision)
+        objective = make_module(deepcopy(teacher)).objective
+        runtime = format_for(settings.limits, settings.format), settings.precision
         network, readings = prune_to(
-            settings.limits, teacher, pruner, batches, objective, *runtime, settings.budget.latency_table
+            settings.limits, unpruned, pruner, batches, objective, *runtime, settings.budget.latency_table
         )
         pruned = make_model(
             replace(info, provenance={"settings": workspace.settings}, metrics=readings), teacher.frontend, network

@@ -35,18 +35,12 @@ def split_data(model: ZooModel, settings: Data) -> DataModule[Any]:
 
 
 def export_checked(
-    model: ZooModel,
-    data: DataModule[Any] | None,
-    path: Path,
-    precision: str,
-    max_drop: float,
-    overwrite: bool,
-    is_for_micro: bool = False,
+    model: ZooModel, data: DataModule[Any] | None, path: Path, precision: str, max_drop: float, overwrite: bool
 ) -> dict[str, Any]:
     if data is None:
-        return export(model, path, precision, max_drop=max_drop, overwrite=overwrite, is_for_micro=is_for_micro)
+        return export(model, path, precision, max_drop=max_drop, overwrite=overwrite)
     rng = np.random.default_rng(0)
     batches = -(-CALIBRATION_EXAMPLES // data.settings.batch_size)
     inputs = np.concatenate([data.draw(rng, augment=False)[0].numpy() for _ in range(batches)])
     judge = (lambda exported: score(exported, data, data.deciding_items())) if data.validation else None
-    return export(model, path, precision, inputs, judge, max_drop, overwrite, is_for_micro)
+    return export(model, path, precision, inputs, judge, max_drop, overwrite)

@@ -46,15 +46,15 @@ def _pipeline(settings: Training, source: ZooModel | None, fold: str | None, fol
     models["compressed"] = load_model(folder / MODEL)
     data = split_data(models["compressed"], settings.data)
     # A shortened window makes other examples of the same recordings.
-    datas = {"trained": split_data(models["trained"], settings.data) if settings.compression.window_s else data}
-    is_for_micro, overwrite = bool(settings.limits.ram_kb), settings.overwrite or settings.resume
+    whole = split_data(models["trained"], settings.data) if settings.compression.window_s else data
+    stages = {"trained": (whole, "fp32"), "compressed": (data, settings.precision)}
     metric, rows, exports = metrics["validation"].get("metric", "accuracy"), {}, {}
     for format in formats:
-        for stage, model in models.items():
-            precision = settings.precision if stage == "compressed" else "fp32"
-            path = Path(folders[stage], f"model.{format}")
-            own = datas.get(stage, data)
-            facts = export_checked(model, own, path, precision, settings.max_drop, overwrite, is_for_micro)
+        for stage, (own, precision) in stages.items():
+            model, path = models[stage], Path(folders[stage], f"model.{format}")
+            facts = export_checked(
+                model, own, path, precision, settings.max_drop, settings.overwrite or settings.resume
+            )
             name = f"{stage}, {format} {precision}"
             rows[name] = {metric: facts.get(metric), "parameters": model.info.parameters, "macs": model.info.macs}
             rows[name]["size_mb"], exports[name] = facts["size_mb"], Export(path)

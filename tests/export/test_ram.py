@@ -11,6 +11,7 @@ from fieldzoo import compression
 from fieldzoo.compression.pruning.allocation import within_peak
 from fieldzoo.compression.pruning.importance import Importance
 from fieldzoo.export.lean_spectrum import LeanMelBands
+from fieldzoo.export.micro import _operators
 from fieldzoo.runtime.errors import FieldzooError
 from fieldzoo.zoo.frontends.spectrograms import MelBands
 
@@ -46,6 +47,7 @@ def test_a_network_that_is_too_wide_at_its_start_fits_the_arena(tmp_path):
     result = compression.compress(model, list(loader), ram_kb=150, steps=0)  # its first map alone takes 256 KB
     result.export(tmp_path / "small.tflite")
     runtime.Interpreter.from_file(str(tmp_path / "small.tflite"), arena_size=150 * 1024).invoke()
+    assert result.info.for_micro
     assert 24 <= result.model[0].out_channels <= 32 and result.model[2].out_channels == 32
     with pytest.raises(FieldzooError, match="ram_kb=20 cannot be met: the smallest possible is"):
         compression.compress(model, list(loader), ram_kb=20, steps=0)
@@ -69,3 +71,10 @@ def test_a_window_can_be_shortened_and_is_compared_with_the_whole_one(cli, tones
     assert metrics_of(tmp_path)["before"]["value"] == pytest.approx(trained[trained["metric"]])
     arguments = [f"checkpoint={tmp_path}", f"data.root={tones}", "compression.window_s=0.5", f"output={tmp_path}/again"]
     assert "compression.window_s" in cli("compress", *arguments, fails=True).error
+
+
+def test_a_plain_tflite_export_keeps_the_ram_budget_of_its_model(cli, tmp_path):
+    assert fieldzoo.load("birds-micro").info.for_micro
+    cli("export", "checkpoint=birds-micro", f"output={tmp_path}/a.tflite")
+    operators = _operators((tmp_path / "a.tflite").read_bytes())
+    assert "GATHER_ND" in operators and "BATCH_MATMUL" not in operators

@@ -96,6 +96,7 @@ def test_an_experiment_without_its_header_is_explained(cli, own):
         ("compress checkpoint=birds-small optimizer.lr=0.1", "compress does not use it"),
         ("compress checkpoint=birds-small precision=int8", "budgets of time, size or RAM"),
         ("compress checkpoint=birds-small budget.latency_table=x.json", "budget.latency_ms"),
+        ("compress checkpoint=birds-small budget.latency_table=x.json budget.size_mb=1 budget.ram_kb=256", "Micro"),
         ("evaluate checkpoint=birds-small data.mix=0.1", "evaluate does not use it"),
         ("inspect optimizer.lr=0.1", "inspect does not use it"),
     ],
@@ -222,3 +223,9 @@ def test_help_explains_the_common_settings_first_and_only_those_of_the_command(c
     common, others = text.split("Other settings:")
     assert "budget.macs=null" in common and "MACs to keep" in common and "compression.steps=2000" in common
     assert "data.collage=0.5" in others and " optimizer.lr" not in text
+
+
+@pytest.mark.parametrize(("backbone", "width"), [("darknet53", 0.125), ("darknet53_timm", 0.25), ("mobilenetv2", 1)])
+def test_the_detector_s_width_suits_its_backbone(backbone, width):
+    model = settings_for("experiment=pig_detection", f"backbone={backbone}").model
+    assert (model.width, model.suitable_width()) == (None, width)

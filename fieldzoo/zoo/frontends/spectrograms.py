@@ -8,7 +8,7 @@ from torch.nn import functional as F
 from torchaudio.functional import melscale_fbanks
 
 from fieldzoo.runtime.errors import FieldzooError, check_choice, check_range
-from fieldzoo.zoo.frontends.spectrum import PowerSpectrum, frames_of, spread_over
+from fieldzoo.zoo.frontends.spectrum import PowerSpectrum, frames_of
 
 FFT_SIZES = [2**power for power in range(6, 14)]
 USUAL_LEVEL = -2.0  # of log-mel power
@@ -34,7 +34,7 @@ class MelBands(nn.Module):
         self.spectrum = PowerSpectrum(n_fft, self.highest_bin)
         with warnings.catch_warnings(action="ignore"):  # a band narrower than a bin is merely constant
             self.plain_filters = melscale_fbanks(n_fft // 2 + 1, f_min, f_max, mels, sample_rate)
-        self.register_buffer("filters", spread_over(self.spectrum.bins, self.plain_filters), persistent=False)
+        self.register_buffer("filters", self.spectrum.arrange(self.plain_filters), persistent=False)
 
     def forward(self, waveform: Tensor) -> Tensor:
         return self.spectrum(frames_of(waveform, self.n_fft, self.hop)) @ self.filters
@@ -109,8 +109,7 @@ class Spectrogram(nn.Module):
         self.n_fft, self.hop, self.size, self.pre_emphasis = n_fft, hop, round(size * resolution), pre_emphasis
         low, high = (int(band[edge] * n_fft / band["sample_rate"]) for edge in ("f_min", "f_max"))
         self.spectrum = PowerSpectrum(n_fft, high)
-        order = spread_over(self.spectrum.bins, torch.eye(n_fft // 2 + 1)[:, low:high])
-        self.register_buffer("order", order, persistent=False)
+        self.register_buffer("order", self.spectrum.arrange(torch.eye(n_fft // 2 + 1)[:, low:high]), persistent=False)
 
     def forward(self, waveform: Tensor) -> Tensor:
         waveform = waveform - self.pre_emphasis * F.pad(waveform[:, :-1], (1, 0))

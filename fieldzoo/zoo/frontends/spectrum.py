@@ -18,18 +18,12 @@ def frames_of(waveform: Tensor, length: int, hop: int) -> Tensor:
     return torch.cat([chunks[:, i : i + count, : length - i * hop] for i in range(pieces)], dim=2)
 
 
-def spread_over(bins: list[int], filters: Tensor) -> Tensor:
-    """Turn `[n_fft / 2 + 1, n]`, in the usual order of bins, into the matrix that does the same to those `bins`."""
-    index = torch.tensor(bins)
-    return filters[index] / index.bincount()[index, None]
-
-
 class PowerSpectrum(nn.Module):
     """Frames `[batch, frames, n_fft]` -> Hann-windowed power `[batch, frames, len(bins)]`.
 
     Cooley-Tukey with n_fft = rows x columns. The first product is a DFT down the columns, of which real input needs
     only half. The second is a DFT along the rows with the twiddle factors folded in. Bins come out in the order of
-    `self.bins`, with a few repeats: filter banks absorb that order at no cost, through `spread_over`.
+    `self.bins`, with a few repeats: filter banks absorb that order at no cost, through `arrange`.
     """
 
     window: Tensor
@@ -57,6 +51,11 @@ class PowerSpectrum(nn.Module):
         self.register_buffer("window", torch.hann_window(n_fft), persistent=False)
         self.register_buffer("first", first.float(), persistent=False)
         self.register_buffer("second", second.float(), persistent=False)
+
+    def arrange(self, filters: Tensor) -> Tensor:
+        """Turn `[n_fft / 2 + 1, n]`, in the usual order of bins, into the matrix that does the same to our output."""
+        bins = torch.tensor(self.bins)
+        return filters[bins] / bins.bincount()[bins, None]
 
     def forward(self, frames: Tensor) -> Tensor:
         count = frames.shape[1]

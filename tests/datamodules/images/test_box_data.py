@@ -4,11 +4,15 @@ import json
 
 import numpy as np
 import pytest
-from makers import make_boxes, read_data, scene
+from makers import make_boxes, read_data, scene, settings_for
 from PIL import Image
 
 from fieldzoo import FieldzooError
+from fieldzoo.configs.detection import DetectionData
+from fieldzoo.datamodules import open_data
+from fieldzoo.datamodules.images.augmentation import warped
 from fieldzoo.runtime.images import decoding as images
+from fieldzoo.workflows.building import describe_input
 
 CORNERS = [24, 16, 72, 48]
 
@@ -196,3 +200,23 @@ def test_a_root_may_be_all_background_beside_one_with_boxes(boxes, tmp_path):
     assert [item.boxes for item in read_data([boxes, tmp_path], "pig_detection").items if item.source] == [[]]
     with pytest.raises(FieldzooError, match="holds no boxes, only background"):
         read_data(tmp_path, "pig_detection")
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_crop_holds_its_boxes_and_little_padding(seed):
+    rng, pixels = np.random.default_rng(seed), np.full((300, 300, 3), images.PADDING_GREY, np.uint8)
+    pixels[50:250] = 0
+    truth = np.array([[0, x, y, x + 20, y + 20] for x in range(10, 290, 40) for y in range(60, 230, 40)], float)
+    for _, x1, y1, x2, y2 in truth.astype(int):
+        pixels[y1:y2, x1:x2] = 255
+    crop, boxes = warped(pixels, truth, DetectionData(shift=0, scale=0.2, top_view=True), rng, 128, (300, 200))
+    assert crop.shape == (128, 128, 3) and np.mean(crop == images.PADDING_GREY) < 0.02 and len(boxes) >= 4
+    assert all(crop[y1:y2, x1:x2].mean() > 200 for _, x1, y1, x2, y2 in boxes.round().astype(int))
+
+
+def test_crops_are_large_enough_for_the_animals(boxes):
+    for side, crop in {128: 128, 288: 192, 640: 416}.items():
+        settings = settings_for("experiment=pig_detection", f"model.image_size={side}", f"data.root={boxes}")
+        (data := open_data(settings.data, describe_input(settings))).split()
+        rng = np.random.default_rng(0)
+        assert [data.draw(rng, augment)[0].shape[-1] for augment in (True, False)] == [crop, side]
