@@ -19,8 +19,10 @@ from fieldzoo.zoo.networks import yolov3
 
 # Runs of a hundred frames, so that validation takes a twelfth of the three videos and not a third.
 SPLIT = [r"data.group=^.+_\d{4}", "data.val_fraction=0.08"]
+NOT_THE_TEST_PENS = "[!d]*"  # the two frames named dark_* show them
+UNSEEN = "round_13*"  # the other three test frames show the piglets' pen, which is trained on
 ADDED_BOXES = Path(__file__).with_name("model-labelled-pigs.csv")
-ABSENCE = [SPLIT[0], "data.top_view=true", "trainer.max_steps=1200", "optimizer.lr=1.5e-3"]
+BUDGET = ["budget.speedup=2"]
 FEW_FRAMES = ["trainer.max_steps=200", "optimizer.lr=1e-3", "data.val_fraction=0", "data.top_view=true"]
 PIG_CLASSES = ("341", "342", "343")  # ImageNet's hog, wild boar and warthog
 
@@ -29,7 +31,7 @@ def completed_pens(data: Path, folder: Path) -> Path:
     """A copy of the other pens' training frames, with model-labelled boxes for the pigs that their labels leave out."""
     if not (folder / "data.yaml").exists():
         for kind in ("images", "labels"):
-            for file in (data / "pigs-elsewhere" / kind / "train").iterdir():
+            for file in (data / "pigs-elsewhere" / kind / "train").glob(NOT_THE_TEST_PENS):
                 write_whole(folder / kind / "train" / file.name, file.read_bytes())
         for image, *box in list(csv.reader(ADDED_BOXES.read_text().splitlines()))[1:]:
             labels = folder / "labels/train" / f"{image}.txt"
@@ -67,13 +69,13 @@ def paper_comparison() -> dict[str, dict[str, float]]:
     return {name: {"ms": milliseconds} for name, milliseconds in best_times_ms(networks, 0.1).items()}
 
 
-def split_pen(data: Path, folder: Path) -> Path:
-    """The new pen's first 10 frames to train on, and the others to test on."""
-    for number, image in enumerate(sorted((data / "pigs-elsewhere/images/test").iterdir())):
+def new_pens(data: Path, folder: Path, taught: int) -> Path:
+    """The test frames of pens that training never saw. The first `taught` of them become a training part."""
+    for number, image in enumerate(sorted((data / "pigs-elsewhere/images/test").glob(UNSEEN))):
         for file in (image, data / "pigs-elsewhere/labels/test" / f"{image.stem}.txt"):
-            part = "train" if number < 10 else "test"
+            part = "train" if number < taught else "test"
             write_whole(folder / file.parents[1].name / part / file.name, file.read_bytes())
-    write_whole(folder / "data.yaml", "train: images/train\ntest: images/test\nnames: [pig]\n")
+    write_whole(folder / "data.yaml", "names: [pig]\n")
     return folder
 
 
@@ -95,22 +97,21 @@ def main() -> None:
     arguments.add_argument("--yolo11n", type=Path, required=True, help="its ONNX export for one class at 320 pixels")
     options = arguments.parse_args()
     data, work = options.data / "pigs", options.work / "pigs"
-    roots = f"[{data},{completed_pens(options.data, work / 'pens')}]"
+    roots = f"[{data},{completed_pens(options.data, work / 'pens')},{options.data / 'no-pigs'}]"
     recipe = ["experiment=pig_detection", *SPLIT, "data.top_view=true", "data.batches_per_epoch=1000"]
     teacher = made(work / "teacher", "train", *recipe, f"data.root={roots}")
-    small = made(work / "small", "compress", f"checkpoint={teacher}", f"data.root={roots}")
-    roots = f"[{data},{work / 'pens'},{options.data / 'no-pigs'}]"
-    entry = made(work / "entry", "train", f"checkpoint={small}", f"data.root={roots}", *ABSENCE)
-    files = {"default": teacher / "model.safetensors", "compressed, onnx fp32": exported(small, "onnx")}
+    entry = made(work / "entry", "compress", f"checkpoint={teacher}", f"data.root={roots}", *BUDGET)
+    files = {"default": teacher / "model.safetensors"}
     for format, precision in [("onnx", "fp32"), ("tflite", "int8")]:
         files[f"entry, {format} {precision}"] = exported(entry, format, precision, roots)
+    pens = {"own": data, "all": options.data / "pigs-elsewhere", "new": new_pens(options.data, work / "new", 0)}
     records = {}
     for name, path in files.items():
         records[name] = {"size_mb": path.stat().st_size / 1e6}
-        for pen, root in {"own": data, "new": options.data / "pigs-elsewhere"}.items():
+        for pen, root in pens.items():
             records[name] |= evaluated(path, root, pen)
         records[name] |= {"photos_fired": fired(path, options.data)} if path.suffix == ".onnx" else {}
-    pen = split_pen(options.data, work / "new-pen")
+    pen = new_pens(options.data, work / "taught", 10)
     tuned = made(work / "tuned", "train", f"checkpoint={entry}", f"data.root={pen}", *FEW_FRAMES)
     for name, folder in {"before 10 frames": entry, "after 10 frames": tuned}.items():
         records[name] = evaluated(folder / "model.safetensors", pen, "new")

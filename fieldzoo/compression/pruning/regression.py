@@ -19,10 +19,13 @@ class Ridge:
         variance = gram.diagonal()
         # With few rows for each unknown, a weak penalty would fit noise.
         variance += (strength + 0.3 * inputs.shape[1] / len(inputs)) * (variance + 0.1 * variance.mean()) + 1e-12
-        self.factor = torch.linalg.cholesky_ex(gram).L
+        # LAPACK works in place on a matrix that is stored by columns, and a symmetric one is its own transpose.
+        self.factor = torch.linalg.cholesky_ex(gram.mT, out=(gram.mT, gram.new_zeros((), dtype=torch.int32))).L
 
     def solve(self, targets: Tensor) -> tuple[Tensor, Tensor]:
-        weight = torch.cholesky_solve((self.centred.T @ targets).double(), self.factor).T.to(targets.dtype)
+        # cholesky_solve would copy the factor in every call.
+        half = torch.linalg.solve_triangular(self.factor, (self.centred.T @ targets).double(), upper=False)
+        weight = torch.linalg.solve_triangular(self.factor.mT, half, upper=True).T.to(targets.dtype)
         return weight, targets.mean(0) - weight @ self.mean
 
     def solve_through(

@@ -112,9 +112,10 @@ class DetectionDataModule(ImageDataModule):
         self.crop = min(self.side, math.ceil(wanted / 32) * 32)
 
     def draw_from(self, pictures: list[Picture]) -> None:
-        """A root is drawn by the square root of its size, so that a few frames of another pen are not drowned."""
+        """A root is drawn by the square root of its pictures and boxes, so that a few frames of another pen count."""
         roots = np.array([picture.source for picture in pictures], int)
-        self.drawn, self._cumulative = pictures, (np.bincount(roots)[roots] ** -0.5).cumsum()
+        sizes = np.bincount(roots, [1 + len(picture.boxes) for picture in pictures])
+        self.drawn, self._cumulative = pictures, (np.sqrt(sizes[roots]) / np.bincount(roots)[roots]).cumsum()
 
     def anchors(self, count: int) -> torch.Tensor:
         """[count, 2]: k-means over the logarithms of the training boxes' sizes, the largest first"""

@@ -192,7 +192,7 @@ def test_a_small_root_is_drawn_by_the_square_root_of_its_size(boxes, tmp_path):
     data = read_data([boxes, tmp_path / "small"], "pig_detection", val_fraction=0, batch_size=400)
     data.split()
     box_counts = data.draw(np.random.default_rng(0), augment=False)[1][:, 0].long().bincount()
-    assert (box_counts == 1).float().mean() == pytest.approx(1 / (1 + 48**0.5), abs=0.04)
+    assert (box_counts == 1).float().mean() == pytest.approx(2**0.5 / (2**0.5 + (48 * 3) ** 0.5), abs=0.04)
 
 
 def test_a_root_may_be_all_background_beside_one_with_boxes(boxes, tmp_path):
