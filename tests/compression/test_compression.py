@@ -245,7 +245,9 @@ def test_the_refit_repairs_damage_wherever_it_is(most_values, monkeypatch):
             return (student.forward_features(fresh) - teacher.forward_features(fresh)).square().mean()
 
     damaged = error()
-    refit.Refit(teacher, batches)(student, {name: torch.arange(n) for name, n in output_widths(student).items()})
+    refit.Refit(teacher, torch.cat(batches))(
+        student, {name: torch.arange(n) for name, n in output_widths(student).items()}
+    )
     assert error() < damaged / 10
 
 

@@ -12,7 +12,7 @@ from fieldzoo.compression.pruning.structure import Structure
 from fieldzoo.compression.tracing import channel_axis, hooked
 from fieldzoo.training.objectives import Objective
 
-MAX_VALUES = 35 * 10**6  # in all layers' outputs together, for the examples of one backward pass
+MAX_VALUES = 24 * 10**6  # in all layers' outputs together, for the examples of one backward pass
 
 
 class Importance(NamedTuple):

@@ -15,6 +15,7 @@ from torch import Tensor, nn
 from tqdm import trange
 
 from fieldzoo.compression.fidelity import distance_from
+from fieldzoo.compression.inputs import joined
 from fieldzoo.compression.pruning.allocation import knapsack_widths, uniform_widths, width_options, within_peak
 from fieldzoo.compression.pruning.cost import Limit, Work, prices_of
 from fieldzoo.compression.pruning.importance import Importance, taylor_importance
@@ -123,7 +124,8 @@ class Pruner:
         refit = None
         if settings.refit_samples:
             teacher = in_fast_layout(resized(self.teacher, self.example, scale), self.example)
-            refit = Refit(teacher, [x for x, _ in _take(batches, settings.refit_samples)])
+            refit = Refit(teacher, joined([x for x, _ in _take(batches, settings.refit_samples)]))
+            del teacher  # the refit has kept what it needs
         if refit and settings.activation:
             refit(student, kept, thorough)
         work = Work(structure := self.structure(student))

@@ -2,7 +2,6 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from itertools import accumulate
 from typing import Any, NamedTuple
@@ -12,7 +11,7 @@ from greenlet import getcurrent, greenlet
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from fieldzoo.compression.inputs import joined, pieces
+from fieldzoo.compression.inputs import pieces
 from fieldzoo.compression.pruning.junctions import Junction, Place, find_junctions, visiting
 from fieldzoo.compression.pruning.regression import MAX_ROWS, Ridge
 from fieldzoo.compression.tracing import channel_axis, hooked
@@ -113,8 +112,8 @@ class Refit:
     Late layers have the most unknowns and the smallest maps, so more examples join as the maps shrink.
     """
 
-    def __init__(self, teacher: nn.Module, batches: Sequence[Any]) -> None:
-        self._junctions, examples = find_junctions(teacher, batches[0]), joined(batches)
+    def __init__(self, teacher: nn.Module, examples: Any) -> None:
+        self._junctions = find_junctions(teacher, examples)
         self._activations = {
             own.activation: teacher.get_submodule(own.activation) for own in self._junctions if own.activation
         }
