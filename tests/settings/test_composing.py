@@ -221,7 +221,7 @@ def test_a_model_file_sets_no_path_callback_or_reference(tmp_path):
 def test_help_explains_the_common_settings_first_and_only_those_of_the_command(cli):
     text = cli("compress", "checkpoint=pigs-yolov3", "--help").out
     common, others = text.split("Other settings:")
-    assert "budget.macs=null" in common and "MACs to keep" in common and "compression.steps=2000" in common
+    assert "budget.macs=null" in common and "MACs to keep" in common and "compression.steps=2500" in common
     assert "data.collage=0.5" in others and " optimizer.lr" not in text
 
 
